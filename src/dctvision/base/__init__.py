@@ -1,0 +1,1 @@
+"""What every layer needs: errors, messages, the cache folder and safe writes."""

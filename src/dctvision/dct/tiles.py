@@ -1,0 +1,46 @@
+"""The batch format: (..., rows, cols, 6, 8, 8) dequantised coefficients.
+
+A cell is one 16x16 pixel tile: the luma blocks top-left, top-right, bottom-left and bottom-right,
+then Cb and Cr. A block is in natural order, horizontal frequency last.
+"""
+
+import torch
+from torch import Tensor
+
+from dctvision.base.errors import InputError
+
+TILE_PX = 16
+TILE_SHAPE = (6, 8, 8)
+TILE_SIZE = 384
+LOWEST, HIGHEST = -1024, 1016  # The DC of a black block, and of a white one.
+MAX_SIZE_PX = 4096
+
+
+def is_tiles(batch: Tensor) -> bool:
+    return batch.ndim >= 5 and batch.shape[-3:] == TILE_SHAPE
+
+
+def check_tiles(tiles: Tensor) -> None:
+    if not is_tiles(tiles):
+        raise InputError(f"Expected tiles (..., rows, cols, 6, 8, 8), not {tuple(tiles.shape)}.")
+
+
+def tile_grid(size: int | tuple[int, int]) -> tuple[int, int]:
+    """The (rows, cols) of tiles in a picture of `size` or (height, width) pixels."""
+    height, width = size if isinstance(size, tuple | list) else (size, size)
+    if any(side % TILE_PX or not 0 < side <= MAX_SIZE_PX for side in (height, width)):
+        raise InputError(f"size is {size}; it must be a multiple of 16, up to {MAX_SIZE_PX}.")
+    return int(height // TILE_PX), int(width // TILE_PX)
+
+
+def to_planes(tiles: Tensor) -> tuple[Tensor, Tensor]:
+    """Return luma (..., 2 rows, 2 cols, 8, 8) and chroma (..., 2, rows, cols, 8, 8)."""
+    check_tiles(tiles)
+    luma = tiles[..., :4, :, :].unflatten(-3, (2, 2)).transpose(-5, -4)
+    return luma.flatten(-6, -5).flatten(-4, -3), tiles[..., 4:, :, :].movedim(-3, -5)
+
+
+def from_planes(luma: Tensor, chroma: Tensor) -> Tensor:
+    """The inverse of `to_planes`."""
+    luma = luma.unflatten(-3, (-1, 2)).unflatten(-5, (-1, 2)).transpose(-5, -4).flatten(-4, -3)
+    return torch.cat([luma, chroma.movedim(-5, -3)], dim=-3)

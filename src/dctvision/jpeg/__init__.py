@@ -1,0 +1,1 @@
+"""From bytes to coefficients, following ITU-T T.81."""

@@ -1,0 +1,153 @@
+"""The seek index of a sequential scan, and the pass that checks the scan while building it.
+
+A record is a 64-bit check, then an entry for every `index_spacing` MCUs: five 16-bit words, of
+which two are the bit position and three are DC predictors. The check covers the entries and the
+whole file, so a record is valid only for the very bytes that it was built from.
+"""
+
+import numpy as np
+
+from dctvision.jpeg.header import ceil_div
+from dctvision.jpeg.huffman import (
+    END_OF_BLOCK,
+    MAX_SKIP_LEAD,
+    advance_of,
+    drop_bits,
+    length_of,
+    look_up,
+    peek,
+    prepare_skips,
+    top_bits,
+    value_of,
+)
+from dctvision.jpeg.state import LOOKUP_BITS
+from dctvision.jpeg.status import Status
+from dctvision.jpeg.stream import after_restart, check_end, damage_at, is_restart, stream_of
+from dctvision.native.hashing import checksum
+from dctvision.native.jit import Array, Record, kernel, macro, small_kernel
+from dctvision.native.memory import copy, reserve
+from dctvision.native.vectors import get, load_word, put, rarely
+
+INDEX_SHARE = 0.044  # Of a file's bytes. The cache keeps the rest of its 5% for stale records.
+CACHE_OVERHEAD_BYTES = 16  # What the cache spends to find a record.
+_CHECK_BYTES = 8
+_ENTRY_BYTES = 10
+_MAX_SPACING = 256
+_BAD = 1 << 20
+
+
+@kernel
+def plan_index(decoder: Record, file_bytes: int) -> None:
+    """Space the entries as closely as the file's share of bytes allows."""
+    mcus = decoder.mcu_rows * decoder.mcu_cols
+    budget = int(file_bytes * INDEX_SHARE) - CACHE_OVERHEAD_BYTES - _CHECK_BYTES
+    decoder.index_spacing = min(ceil_div(mcus, max(budget // _ENTRY_BYTES, 1)), _MAX_SPACING)
+    decoder.index_bytes = _CHECK_BYTES + _ENTRY_BYTES * ceil_div(mcus, decoder.index_spacing)
+
+
+@macro
+def record_of(decoder: Record) -> Array:
+    return reserve(decoder.index, decoder.index_bytes, np.uint8)
+
+
+@macro
+def _words_of(decoder: Record) -> Array:
+    return reserve(decoder.index, decoder.index_bytes // 2, np.uint16)
+
+
+@small_kernel
+def _entry_at(number: int) -> int:
+    return (_CHECK_BYTES + _ENTRY_BYTES * number) // 2
+
+
+@kernel
+def entry_position(decoder: Record, number: int) -> int:
+    words, at = _words_of(decoder), _entry_at(number)
+    return int(get(words, at) | get(words, at + 1) << 16)
+
+
+@kernel
+def entry_predictor(decoder: Record, number: int, component: int) -> int:
+    return int(get(_words_of(decoder), _entry_at(number) + 2 + component))
+
+
+@kernel
+def adopt_index(decoder: Record, stored: Array, file_hash: np.uint64) -> bool:
+    """Take the record that starts `stored`, if it is whole and belongs to this file."""
+    size = decoder.index_bytes
+    if stored.size < size or checksum(stored[_CHECK_BYTES:size], file_hash) != load_word(stored, 0):
+        return False
+    copy(stored[:size], record_of(decoder))
+    return True
+
+
+@kernel
+def seal_index(decoder: Record, file_hash: np.uint64) -> None:
+    check = checksum(record_of(decoder)[_CHECK_BYTES:], file_hash)
+    reserve(decoder.index, 1, np.uint64)[0] = check
+
+
+@kernel
+def build_index(decoder: Record) -> Status:
+    """Parse the whole scan without storing a coefficient, noting where MCUs start."""
+    stream, words, limit = stream_of(decoder), _words_of(decoder), 8 * decoder.stream_bytes
+    predictors, mcus = decoder.predictors, decoder.mcu_rows * decoder.mcu_cols
+    for c in range(decoder.components):
+        prepare_skips(decoder, decoder.ac_slots[c])
+    predictors[:] = 0
+    position = next_entry = entries = 0
+    next_restart = decoder.restart_interval or -1
+    for mcu in range(mcus):
+        if mcu == next_restart:
+            # Seeking spots a marker by its run of one-bits, so the padding must be ones too.
+            if top_bits(peek(stream, position), 16) != 0xFFFF or not is_restart(decoder, position):
+                return Status.NOT_SEEKABLE
+            position = after_restart(position)
+            predictors[:] = 0
+            next_restart += decoder.restart_interval
+        if mcu == next_entry:
+            at = _entry_at(entries)
+            put(words, at, position)
+            put(words, at + 1, position >> 16)
+            for c in range(3):
+                put(words, at + 2 + c, predictors[c])
+            next_entry += decoder.index_spacing
+            entries += 1
+        for c in range(decoder.components):
+            for _ in range(get(decoder.across, c) * get(decoder.down, c)):
+                position, k = _skip_block(decoder, stream, position, c)
+                if rarely(position > limit or k >= _BAD or 64 < k <= END_OF_BLOCK - 1):
+                    decoder.row = mcu // decoder.mcu_cols
+                    return damage_at(decoder, position, Status.BAD_CODE)
+    return check_end(decoder, position, mcus)
+
+
+@small_kernel
+def _skip_block(decoder: Record, stream: Array, position: int, c: int) -> tuple[int, int]:
+    """Return the position after one block, and how far along the zigzag its symbols went."""
+    word = peek(stream, position)
+    entry = look_up(decoder, get(decoder.dc_slots, c), word)
+    if rarely(length_of(entry) == 0):
+        return position, _BAD
+    put(decoder.predictors, c, get(decoder.predictors, c) + value_of(entry, word))
+    position += length_of(entry)
+    word = drop_bits(word, entry)  # Here and at the top of the loop, at least 27 bits are valid.
+    slot, k = get(decoder.ac_slots, c), 1
+    skips = slot << LOOKUP_BITS
+    while k < 64:
+        # The look-ups use the old word, so they do not wait for this load.
+        fresh = peek(stream, position)
+        skip = get(decoder.skips, skips + top_bits(word, LOOKUP_BITS))
+        if k >= 64 - MAX_SKIP_LEAD or rarely(skip == 0):
+            skip = look_up(decoder, slot, fresh) & 0xFFFF
+            if rarely(length_of(skip) == 0):
+                return position, _BAD
+        position += length_of(skip)
+        k += advance_of(skip)
+        word = drop_bits(fresh, skip)
+        if k < 64 - MAX_SKIP_LEAD and length_of(skip) <= 15:
+            skip = get(decoder.skips, skips + top_bits(word, LOOKUP_BITS))
+            position += length_of(skip)
+            k += advance_of(skip)
+            word = drop_bits(word, skip)
+    return position, k

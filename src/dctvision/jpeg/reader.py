@@ -1,0 +1,142 @@
+"""Opening JPEG files from Python."""
+
+import os
+import stat
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+from numba import types
+
+from dctvision.base.errors import ImageError
+from dctvision.base.files import StrPath
+from dctvision.jpeg.decode import fetch_mcus, open_jpeg, padded_file_of
+from dctvision.jpeg.header import is_grey_or_ycbcr
+from dctvision.jpeg.state import DECODER, DECODER_TYPE, PLACE_OF_NATURAL
+from dctvision.jpeg.status import MAX_FILE_BYTES, REASONS, Status
+from dctvision.native.jit import Array, Record, entry
+from dctvision.native.memory import Workspace, copy
+from dctvision.native.vectors import get, put
+
+Source = StrPath | bytes | bytearray | memoryview
+READ_ONLY_BYTES = types.Array(types.uint8, 1, "C", readonly=True)
+_BAND_ROWS = 16
+_local = threading.local()
+
+
+@dataclass(frozen=True)
+class Jpeg:
+    """A JPEG file's coefficients, as stored."""
+
+    planes: tuple[Array, ...]
+    """For each component, int16 (rows, cols, 8, 8): quantised, in natural order, never rotated."""
+    quant_tables: tuple[Array, ...]
+    """For each component, uint16 (8, 8)."""
+    sampling: tuple[tuple[int, int], ...]
+    """For each component, its (vertical, horizontal) sampling factors."""
+    width: int
+    height: int
+    orientation: int
+    """The EXIF orientation, from 1 to 8."""
+    progressive: bool
+
+
+def read_jpeg(source: Source) -> Jpeg:
+    """Read the coefficients of a Huffman-coded JPEG, from a path or from bytes."""
+    name, data = read_source(source)
+    decoder = thread_decoder()
+    status = open_bytes(decoder, data)
+    if status not in (Status.OK, Status.OTHER_COLOR):
+        raise ImageError(name, explain(status, decoder))
+    mcus = np.empty((decoder["mcu_rows"], decoder["mcu_cols"], decoder["mcu_blocks"], 64), np.int16)
+    _copy_mcus(decoder, mcus)
+    components = range(decoder["components"])
+    return Jpeg(
+        planes=tuple(_plane(decoder, mcus, c) for c in components),
+        quant_tables=tuple(
+            decoder["quant"][c, PLACE_OF_NATURAL].astype(np.uint16).reshape(8, 8) for c in components
+        ),
+        sampling=tuple((int(decoder["down"][c]), int(decoder["across"][c])) for c in components),
+        width=int(decoder["width"]),
+        height=int(decoder["height"]),
+        orientation=int(decoder["orientation"]),
+        progressive=bool(decoder["progressive"]),
+    )
+
+
+def read_source(source: Source) -> tuple[str, bytes]:
+    """Return a name for messages, and the contents."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        _check_size("<bytes>", len(source))
+        return "<bytes>", bytes(source)
+    name = os.fspath(source)
+    try:
+        status = os.stat(name)
+        if not stat.S_ISREG(status.st_mode):
+            raise ImageError(name, "not a regular file.")
+        _check_size(name, status.st_size)
+        with open(name, "rb") as file:
+            return name, file.read()
+    except OSError as error:
+        raise ImageError(name, f"{error.strerror}.") from None
+
+
+def _check_size(name: str, size: int) -> None:
+    if size == 0:
+        raise ImageError(name, "the file is empty.")
+    if size > MAX_FILE_BYTES:
+        raise ImageError(name, f"{size:,} bytes is over the limit of {MAX_FILE_BYTES:,}.")
+
+
+def thread_decoder() -> Record:
+    """A decoder that belongs to the calling thread."""
+    if not hasattr(_local, "workspace"):
+        _local.workspace = Workspace(DECODER)
+    return _local.workspace.record
+
+
+def open_bytes(decoder: Record, data: bytes) -> Status:
+    return Status(_open_bytes(decoder, np.frombuffer(data, np.uint8)))
+
+
+def explain(status: Status, decoder: Record) -> str:
+    """Say in words why a file was refused."""
+    return REASONS[status].format(
+        width=decoder["width"],
+        height=decoder["height"],
+        row=decoder["row"] * decoder["max_down"] + 1,
+        rows=-(-decoder["height"] // 8),
+    )
+
+
+def _plane(decoder: Record, mcus: Array, c: int) -> Array:
+    down, across, first = (decoder[field][c] for field in ("down", "across", "first_block"))
+    rows, cols = mcus.shape[:2]
+    blocks = mcus[:, :, first : first + down * across].reshape(rows, cols, down, across, 8, 8)
+    plane = blocks.swapaxes(1, 2).reshape(rows * down, cols * across, 8, 8)
+    rows = -(-decoder["height"] * down // (8 * decoder["max_down"]))
+    cols = -(-decoder["width"] * across // (8 * decoder["max_across"]))
+    return np.ascontiguousarray(plane[:rows, :cols])
+
+
+@entry(DECODER_TYPE, READ_ONLY_BYTES)
+def _open_bytes(decoder: Record, data: Array) -> int:
+    copy(data, padded_file_of(decoder, data.size))
+    status = open_jpeg(decoder, data.size, data[:0])
+    if status == Status.OK and not is_grey_or_ycbcr(decoder):
+        status = Status.OTHER_COLOR
+    return status.value
+
+
+@entry(DECODER_TYPE, types.int16[:, :, :, ::1])
+def _copy_mcus(decoder: Record, out: Array) -> None:
+    """Copy every block of an open file, in natural order."""
+    row_size = out[0].size
+    for first_row in range(0, decoder.mcu_rows, _BAND_ROWS):
+        rows = min(_BAND_ROWS, decoder.mcu_rows - first_row)
+        mcus, origin, stride = fetch_mcus(decoder, first_row, rows, np.int64(0), decoder.mcu_cols)
+        for row in range(rows):
+            source, target = origin + row * stride, (first_row + row) * row_size
+            for block in range(0, row_size, 64):
+                for k in range(64):
+                    put(out, target + block + k, get(mcus, source + block + get(PLACE_OF_NATURAL, k)))

@@ -1,0 +1,152 @@
+"""Decoding a rectangle of MCUs through the seek index.
+
+A lone Huffman decoder spends its time waiting for its own table look-ups. The index makes rows
+independent, so several rows, the lanes, take turns, and the processor overlaps their waits. For
+that to pay, a symbol must cause no branch: where a coefficient goes and which table comes next
+are read from a state machine, whose state is (block of the MCU, zigzag position).
+"""
+
+import numpy as np
+
+from dctvision.jpeg.huffman import (
+    advance_of,
+    drop_bits,
+    length_of,
+    look_up_long,
+    peek,
+    top_bits,
+    value_of,
+)
+from dctvision.jpeg.index import entry_position, entry_predictor
+from dctvision.jpeg.state import LOOKUP_BITS, MAX_LANES, PLACE_OF_ZIGZAG, STATES_PER_BLOCK
+from dctvision.jpeg.stream import after_restart, stream_of
+from dctvision.native.jit import Array, Record, kernel, small_kernel
+from dctvision.native.vectors import get, put, rarely
+
+_TABLE, _PLACE, _NEXT_STATE, _MCU_STEP = range(4)  # Columns of `decoder.transitions`.
+_POSITION, _STATE, _MCU, _END = range(4)  # Columns of `decoder.lanes`.
+
+
+@kernel
+def prepare_transitions(decoder: Record) -> None:
+    """Fill in the state machine. States count in fours, so that they index it directly."""
+    transitions, blocks = decoder.transitions, decoder.mcu_blocks
+    for c in range(decoder.components):
+        for block in range(decoder.first_block[c], _end_block(decoder, c)):
+            first = block * STATES_PER_BLOCK
+            for k in range(1, STATES_PER_BLOCK):
+                at, ends = 4 * (first + k), k >= 64
+                following = (block + 1) % blocks * STATES_PER_BLOCK if ends else first + k
+                put(transitions, at + _TABLE, decoder.ac_slots[c] << LOOKUP_BITS)
+                # An end-of-block symbol stores its zero in the last place, which is harmless.
+                put(transitions, at + _PLACE, 64 * block + get(PLACE_OF_ZIGZAG, min(k, 64) - 1))
+                put(transitions, at + _NEXT_STATE, 4 * following)
+                put(transitions, at + _MCU_STEP, 64 * blocks if ends and following == 0 else 0)
+            transitions[first, _TABLE] = decoder.dc_slots[c] << LOOKUP_BITS
+
+
+@small_kernel
+def _end_block(decoder: Record, c: int) -> int:
+    return int(decoder.first_block[c] + decoder.across[c] * decoder.down[c])
+
+
+@kernel
+def band_layout(decoder: Record, cols: int) -> tuple[int, int]:
+    """Where the first wanted MCU starts in a band, and the stride of its rows.
+
+    Each row has a margin for the MCUs between an index entry and the first wanted one. A lane may
+    overrun its row by one symbol, which lands in the next margin's first MCU, and that is spare.
+    """
+    mcu_size = 64 * decoder.mcu_blocks
+    return decoder.index_spacing * mcu_size, (decoder.index_spacing + cols) * mcu_size
+
+
+@kernel
+def decode_band(decoder: Record, band: Array, row: int, rows: int, col: int, cols: int) -> bool:
+    """Decode a rectangle of MCUs. `band` needs room for its rows and one more margin."""
+    stream, lanes, limit = stream_of(decoder), decoder.lanes, 8 * decoder.stream_bytes + 64
+    started = active = 0
+    while True:
+        while active < MAX_LANES and started < rows:
+            _start_lane(decoder, band, active, started, (row + started) * decoder.mcu_cols + col, cols)
+            started += 1
+            active += 1
+        if active == 0:
+            break
+        lane = _run_lanes(decoder, stream, band, active, limit)
+        if lanes[lane, _POSITION] > limit:
+            return False
+        active -= 1
+        for column in range(4):
+            lanes[lane, column] = lanes[active, column]
+    for band_row in range(rows):
+        _sum_dc(decoder, band, band_row, (row + band_row) * decoder.mcu_cols + col, cols)
+    return True
+
+
+@kernel
+def _start_lane(decoder: Record, band: Array, lane: int, row: int, mcu: int, cols: int) -> None:
+    origin, stride = band_layout(decoder, cols)
+    start, mcu_size = origin + row * stride, 64 * decoder.mcu_blocks
+    for at in range(start, start + cols * mcu_size):
+        put(band, at, 0)
+    state = decoder.lanes[lane]
+    state[_POSITION] = entry_position(decoder, mcu // decoder.index_spacing)
+    state[_STATE] = 0
+    state[_MCU] = start - mcu % decoder.index_spacing * mcu_size
+    state[_END] = start + cols * mcu_size
+
+
+@kernel
+def _run_lanes(decoder: Record, stream: Array, band: Array, active: int, limit: int) -> int:
+    """Give each lane two symbols in turn, until one ends its row or the data. Return that one."""
+    lanes = decoder.lanes
+    while True:
+        for at in range(0, 4 * active, 4):
+            position, state = get(lanes, at + _POSITION), get(lanes, at + _STATE)
+            mcu = get(lanes, at + _MCU)
+            if rarely(position > limit) or rarely(mcu >= get(lanes, at + _END)):
+                return at // 4
+            word = peek(stream, position)
+            word, position, state, mcu = _decode_symbol(decoder, band, word, position, state, mcu)
+            word, position, state, mcu = _decode_symbol(decoder, band, word, position, state, mcu)
+            put(lanes, at + _POSITION, position)
+            put(lanes, at + _STATE, state)
+            put(lanes, at + _MCU, mcu)
+
+
+@small_kernel
+def _decode_symbol(
+    decoder: Record, band: Array, word: np.uint64, position: int, state: int, mcu: int
+) -> tuple[np.uint64, int, int, int]:
+    transitions = decoder.transitions
+    entry = get(decoder.codes, get(transitions, state + _TABLE) + top_bits(word, LOOKUP_BITS))
+    if rarely(length_of(entry) == 0):
+        entry = look_up_long(decoder, entry, word)
+        if length_of(entry) == 0:  # In a checked scan, only a restart marker is not a code.
+            return drop_bits(word, after_restart(position) - position), after_restart(position), state, mcu
+    state += 4 * advance_of(entry)  # At most 63 + 80, so it stays among this block's states.
+    put(band, mcu + get(transitions, state + _PLACE), value_of(entry, word))
+    mcu += get(transitions, state + _MCU_STEP)
+    state = get(transitions, state + _NEXT_STATE)
+    return drop_bits(word, entry), position + length_of(entry), state, mcu
+
+
+@kernel
+def _sum_dc(decoder: Record, band: Array, row: int, mcu: int, cols: int) -> None:
+    """Turn a row's DC differences into values."""
+    origin, stride = band_layout(decoder, cols)
+    entry, lead = divmod(mcu, decoder.index_spacing)
+    interval, mcu_size = decoder.restart_interval, 64 * decoder.mcu_blocks
+    for c in range(decoder.components):
+        value = entry_predictor(decoder, entry, c)
+        until_restart = -(mcu - lead) % interval if interval else -1
+        first, end = 64 * decoder.first_block[c], 64 * _end_block(decoder, c)
+        for step in range(-lead, cols):
+            if until_restart == 0:
+                value, until_restart = 0, interval
+            until_restart -= 1
+            at = origin + row * stride + step * mcu_size
+            for dc in range(at + first, at + end, 64):
+                value += get(band, dc)
+                put(band, dc, value)

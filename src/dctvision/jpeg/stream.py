@@ -1,0 +1,94 @@
+"""A scan's entropy-coded data, copied without its byte stuffing.
+
+The decoders' whole state is then a bit position. Each restart marker becomes sixteen one-bits,
+with which no code can begin.
+"""
+
+import numpy as np
+
+from dctvision.jpeg.huffman import peek, top_bits
+from dctvision.jpeg.status import Status
+from dctvision.native.jit import Array, Record, kernel, macro, small_kernel
+from dctvision.native.memory import reserve
+from dctvision.native.vectors import find_ff, get, load, lowest_bit, put
+
+_STEP = 32
+_PADDING = 320  # One worst-case block (64 symbols of 30 bits), its corrections and a wide load.
+_RST0 = 0xD0
+_SURPLUS_BYTES = 16  # Some cameras write a few stray bytes before the end marker.
+
+
+@macro
+def stream_of(decoder: Record) -> Array:
+    """The scan's data and padding. Decoders check their position at least once a block."""
+    return reserve(decoder.stream, decoder.stream_bytes + _PADDING, np.uint8)
+
+
+@kernel
+def unstuff(decoder: Record, padded_file: Array, max_bytes: int) -> Status:
+    """Copy the scan that starts at `decoder.at`, stopping soon after `max_bytes`.
+
+    The end marker that pads every file stops the loop before a load can pass the padding.
+    """
+    at, size, restarts = decoder.at, 0, 0
+    stream = reserve(decoder.stream, padded_file.size - at + _PADDING, np.uint8)
+    status = Status.OK
+    while size <= max_bytes:
+        chunk = load(padded_file, at, _STEP)
+        put(stream, size, chunk)
+        plain = lowest_bit(find_ff(chunk) | 1 << _STEP)
+        at += plain
+        size += plain
+        if plain == _STEP:
+            continue
+        marker = get(padded_file, at + 1)
+        if marker == 0:
+            at += 2
+            size += 1
+        elif marker == 0xFF:
+            at += 1
+        elif marker & 0xF8 == _RST0:
+            if marker != _RST0 + restarts % 8:
+                status = Status.BAD_RESTART
+            put(stream, size + 1, 0xFF)
+            restarts += 1
+            at += 2
+            size += 2
+        else:
+            break
+    for pad in range(size, size + _PADDING):
+        put(stream, pad, 0)
+    decoder.at, decoder.stream_bytes, decoder.restarts = at, size, restarts
+    return status
+
+
+@small_kernel
+def after_restart(position: int) -> int:
+    return (position + 7 & ~7) + 16
+
+
+@kernel
+def is_restart(decoder: Record, position: int) -> bool:
+    """Whether a restart marker stands at the next byte boundary."""
+    if after_restart(position) > 8 * decoder.stream_bytes:
+        return False
+    return top_bits(peek(stream_of(decoder), after_restart(position) - 16), 16) == 0xFFFF
+
+
+@kernel
+def damage_at(decoder: Record, position: int, otherwise: Status) -> Status:
+    """Name a failure: one that comes within a symbol of the end is the data running out."""
+    return Status.CUT_DATA if position + 32 > 8 * decoder.stream_bytes else otherwise
+
+
+@kernel
+def check_end(decoder: Record, position: int, units: int) -> Status:
+    """After the last block, the data must end too. If it goes on, the decoder lost its place."""
+    interval = decoder.restart_interval
+    needed = (units - 1) // interval if interval else 0
+    if not needed <= decoder.restarts <= needed + 1:  # Some encoders close with a marker.
+        return Status.BAD_RESTART
+    stream, surplus = stream_of(decoder), 0
+    for at in range(position + 7 >> 3, decoder.stream_bytes):
+        surplus += get(stream, at) != 0
+    return Status.SURPLUS_DATA if surplus > _SURPLUS_BYTES else Status.OK

@@ -1,0 +1,1 @@
+"""The tools that kernels are written with: compilation, vectors, memory and hashing."""

@@ -1,0 +1,1 @@
+"""Crop and resize, augmentations and policies."""
