@@ -1,0 +1,1 @@
+"""Data sets, manifests, the order of an epoch, and the loaders."""
