@@ -119,7 +119,9 @@ class BaseLoader:
         starts = self._starts(len(order), position)
         plans = (self._plan(order, epoch, start) for start in starts)
         substitutes = Substitutes(order if self.train else order[:0])
-        with closing(self._make((plan for plan in plans if len(plan.rows)), substitutes)) as batches:
+        with closing(
+            self._make((plan for plan in plans if len(plan.rows)), substitutes)
+        ) as batches:
             for end, batch in zip(count(position + starts.step, starts.step), batches):
                 self._reached = (epoch, end) if end in starts else (epoch + 1, 0)
                 self._note(batch.errors)
@@ -127,7 +129,9 @@ class BaseLoader:
                     yield self._deliver(batch)
         self._reached = (epoch + 1, 0)
 
-    def _make(self, plans: Iterator[Plan], substitutes: Substitutes) -> Generator[Batch, None, None]:
+    def _make(
+        self, plans: Iterator[Plan], substitutes: Substitutes
+    ) -> Generator[Batch, None, None]:
         raise NotImplementedError
 
     def _order(self, epoch: int) -> Array:

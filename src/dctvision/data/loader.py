@@ -81,7 +81,9 @@ class Loader(BaseLoader):
         self.index = index
         self._memory = _BatchMemory((batch_size, *self.grid, *TILE_SHAPE))
 
-    def _make(self, plans: Iterator[Plan], substitutes: Substitutes) -> Generator[Batch, None, None]:
+    def _make(
+        self, plans: Iterator[Plan], substitutes: Substitutes
+    ) -> Generator[Batch, None, None]:
         crew, owner = _Crew(self, substitutes), os.getpid()
         try:
             waiting = deque(crew.start(plan) for plan in islice(plans, _BATCHES_AHEAD))

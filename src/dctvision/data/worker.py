@@ -100,9 +100,7 @@ class Worker:
         return size[::-1] if decoder["orientation"] >= 5 else size
 
 
-def load_image(
-    source: Source, size: int | tuple[int, int] = 224, box: Box | None = None
-) -> Tensor:
+def load_image(source: Source, size: int | tuple[int, int] = 224, box: Box | None = None) -> Tensor:
     """One image of any format as int16 tiles (rows, cols, 6, 8, 8).
 
     Args:
@@ -188,7 +186,9 @@ def _fill(
         canvas.address = tiles.ctypes.data + slot * tiles.strides[0]
         canvas.rows, canvas.cols = tiles.shape[1], tiles.shape[2]
         key = keys[slot]
-        if file_bytes < 0 or not render(worker.resizer, worker.decoder, file_bytes, canvas, crop, key):
+        if file_bytes < 0 or not render(
+            worker.resizer, worker.decoder, file_bytes, canvas, crop, key
+        ):
             return slot
         apply_policy(canvas, steps, draws, key)
         if open_slot >= 0:

@@ -50,7 +50,9 @@ def from_dft(spectrum: Tensor) -> Tensor:
 
 def _sandwich(left: np.ndarray, middle: Tensor, right: np.ndarray) -> Tensor:
     """`left @ middle @ right.T`."""
-    dtype = torch.promote_types(middle.dtype, torch.cfloat if np.iscomplexobj(left) else torch.float)
+    dtype = torch.promote_types(
+        middle.dtype, torch.cfloat if np.iscomplexobj(left) else torch.float
+    )
     before, after = (torch.tensor(m, dtype=dtype, device=middle.device) for m in (left, right))
     return before @ middle.to(dtype) @ after.T
 

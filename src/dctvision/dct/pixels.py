@@ -42,7 +42,9 @@ def _decode(tiles: Tensor, clamp: bool) -> Tensor:
     luma, chroma, mix = (m.to(tiles.device, non_blocking=True) for m in (_LUMA, _CHROMA, _TO_RGB))
     y = (tiles[..., :4, :].float() @ luma).view(count, rows, cols, 2, 2, 8, 8)
     c = (tiles[..., 4:, :].float() @ (4 * chroma)).view(count, rows, cols, 2, 2, 8, 2, 8)
-    planes = torch.cat([y.permute(0, 1, 3, 5, 2, 4, 6)[:, None], c.permute(0, 3, 1, 4, 5, 2, 6, 7)], 1)
+    planes = torch.cat(
+        [y.permute(0, 1, 3, 5, 2, 4, 6)[:, None], c.permute(0, 3, 1, 4, 5, 2, 6, 7)], 1
+    )
     pixels = (mix @ planes.flatten(2)).add_(MID_GREY)
     return pixels.clamp_(0, 1) if clamp else pixels
 

@@ -102,8 +102,12 @@ def _encode(decoder: Record, pixels: Array) -> None:
             for c in range(3):
                 red, green, blue = _TO_YCC[c, 0], _TO_YCC[c, 1], _TO_YCC[c, 2]
                 for k in range(64):
-                    pixel = 3 * (min(top + k // 8, height - 1) * width + min(left + k % 8, width - 1))
-                    value = red * (get(pixels, pixel) - 128) + green * (get(pixels, pixel + 1) - 128)
+                    pixel = 3 * (
+                        min(top + k // 8, height - 1) * width + min(left + k % 8, width - 1)
+                    )
+                    value = red * (get(pixels, pixel) - 128) + green * (
+                        get(pixels, pixel + 1) - 128
+                    )
                     put(block, k, (value + blue * (get(pixels, pixel + 2) - 128)) / _STEP)
                 transform_block(block, _TO_FREQUENCIES)
                 for k in range(64):

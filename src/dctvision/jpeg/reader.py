@@ -54,7 +54,8 @@ def read_jpeg(source: Source) -> Jpeg:
     return Jpeg(
         planes=tuple(_plane(decoder, mcus, c) for c in components),
         quant_tables=tuple(
-            decoder["quant"][c, PLACE_OF_NATURAL].astype(np.uint16).reshape(8, 8) for c in components
+            decoder["quant"][c, PLACE_OF_NATURAL].astype(np.uint16).reshape(8, 8)
+            for c in components
         ),
         sampling=tuple((int(decoder["down"][c]), int(decoder["across"][c])) for c in components),
         width=int(decoder["width"]),
@@ -139,4 +140,8 @@ def _copy_mcus(decoder: Record, out: Array) -> None:
             source, target = origin + row * stride, (first_row + row) * row_size
             for block in range(0, row_size, 64):
                 for k in range(64):
-                    put(out, target + block + k, get(mcus, source + block + get(PLACE_OF_NATURAL, k)))
+                    put(
+                        out,
+                        target + block + k,
+                        get(mcus, source + block + get(PLACE_OF_NATURAL, k)),
+                    )

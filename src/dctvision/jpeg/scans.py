@@ -121,7 +121,11 @@ def _decode_scan(decoder: Record) -> Status:
             if until_restart == 0:
                 if not is_restart(decoder, position):
                     return damage_at(decoder, position, Status.BAD_RESTART)
-                position, ended, until_restart = after_restart(position), 0, decoder.restart_interval
+                position, ended, until_restart = (
+                    after_restart(position),
+                    0,
+                    decoder.restart_interval,
+                )
                 decoder.predictors[:] = 0
             until_restart -= 1
             for place in range(decoder.scan_size):

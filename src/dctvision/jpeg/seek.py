@@ -68,7 +68,9 @@ def decode_band(decoder: Record, band: Array, row: int, rows: int, col: int, col
     started = active = 0
     while True:
         while active < MAX_LANES and started < rows:
-            _start_lane(decoder, band, active, started, (row + started) * decoder.mcu_cols + col, cols)
+            _start_lane(
+                decoder, band, active, started, (row + started) * decoder.mcu_cols + col, cols
+            )
             started += 1
             active += 1
         if active == 0:
@@ -124,7 +126,12 @@ def _decode_symbol(
     if rarely(length_of(entry) == 0):
         entry = look_up_long(decoder, entry, word)
         if length_of(entry) == 0:  # In a checked scan, only a restart marker is not a code.
-            return drop_bits(word, after_restart(position) - position), after_restart(position), state, mcu
+            return (
+                drop_bits(word, after_restart(position) - position),
+                after_restart(position),
+                state,
+                mcu,
+            )
     state += 4 * advance_of(entry)  # At most 63 + 80, so it stays among this block's states.
     put(band, mcu + get(transitions, state + _PLACE), value_of(entry, word))
     mcu += get(transitions, state + _MCU_STEP)

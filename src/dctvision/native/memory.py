@@ -131,7 +131,10 @@ def read_file(path: Array, buffer: Record, max_bytes: int, spare_bytes: int) -> 
     if file < 0:
         return -1
     size = _lseek(file, 0, os.SEEK_END)
-    if not 0 < size <= max_bytes or _pread(file, _grow(buffer, size + spare_bytes), size, 0) != size:
+    if (
+        not 0 < size <= max_bytes
+        or _pread(file, _grow(buffer, size + spare_bytes), size, 0) != size
+    ):
         size = -1
     _close(file)
     return int(size)

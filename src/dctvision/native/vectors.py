@@ -96,7 +96,9 @@ def load(_: Any, array: Any, at: Any, count: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = context.get_value_type(result)
-        return builder.load(_pointer(context, builder, signature, args, kind, result.count), align=1)
+        return builder.load(
+            _pointer(context, builder, signature, args, kind, result.count), align=1
+        )
 
     return result(array, types.int64, count), build
 

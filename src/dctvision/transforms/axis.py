@@ -148,7 +148,9 @@ def _subband_taps(axis: Record, block: int, taps: Array) -> tuple[int, int]:
     inputs = max(round(axis.length * density), 1)
     points = 8 * inputs // math.gcd(inputs, outputs)
     step = inputs / axis.blocks / points
-    start = axis.start * density + (axis.blocks - 1 - block if axis.mirrored else block) * points * step
+    start = (
+        axis.start * density + (axis.blocks - 1 - block if axis.mirrored else block) * points * step
+    )
     planes_end = (_sample_of(axis, axis.extent - 1) >> 3) + 1
     first = min(max(int(start) >> 3, 0), planes_end - 1)
     end = first + 1

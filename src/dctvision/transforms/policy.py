@@ -88,7 +88,9 @@ class Policy:
         for step in self.parsed():
             operation, amount = step.operation, step.amount
             if amount is None:
-                amount = operation.at_magnitude(self.magnitude / 10) if operation.at_magnitude else 0
+                amount = (
+                    operation.at_magnitude(self.magnitude / 10) if operation.at_magnitude else 0
+                )
             signed = operation.signed and step.amount is None
             draw = (*np.broadcast_to(amount, 2), step.probability, signed)
             rows.append((operation.kernel.address, *draw, *_EXCLUSIONS.get(operation.name, (0, 0))))
@@ -105,7 +107,9 @@ _RGB_LIST = (
 ).split()
 POLICIES = {
     "none": Policy(),
-    "light": Policy(["exact-brightness:-0.2..0.2", "exact-contrast:-0.2..0.2", "saturation:-0.2..0.2"]),
+    "light": Policy(
+        ["exact-brightness:-0.2..0.2", "exact-contrast:-0.2..0.2", "saturation:-0.2..0.2"]
+    ),
     "jpeg-ti": Policy([*_CORE, "solarize-add"], draws=2),
     "jpeg-s": Policy([*_CORE, "sharpness"], draws=2),
     "randaugment": Policy(_RGB_LIST, draws=2, magnitude=9),

@@ -123,7 +123,9 @@ def _resize_rows(resizer: Record, decoder: Record, file_bytes: int) -> bool:
             plane = resizer.planes[_operators_of(decoder, c)]
             x, y, narrowed = plane.x, plane.y, _narrowed_of(plane, resizer.planes[c])
             staged = reserve(resizer.staged, (x.end - x.first) * x.kept * 8, np.float32)
-            for row in range(max(band * y.sampling, y.first), min((band + rows) * y.sampling, y.end)):
+            for row in range(
+                max(band * y.sampling, y.first), min((band + rows) * y.sampling, y.end)
+            ):
                 at = origin + (row // y.sampling - band) * stride - left * mcu_size
                 at += 64 * (decoder.first_block[c] + row % y.sampling * x.sampling)
                 _dequantise(x, mcus, at, mcu_size, decoder.quant[c], staged)
@@ -132,7 +134,9 @@ def _resize_rows(resizer: Record, decoder: Record, file_bytes: int) -> bool:
 
 
 @kernel
-def _dequantise(x: Record, mcus: Array, at: int, mcu_size: int, quant: Array, staged: Array) -> None:
+def _dequantise(
+    x: Record, mcus: Array, at: int, mcu_size: int, quant: Array, staged: Array
+) -> None:
     """Put the kept frequencies of one row of blocks end to end, as floats."""
     size, across = 8 * x.kept, x.sampling
     at, inside = at + x.first // across * mcu_size, x.first % across

@@ -65,7 +65,9 @@ def jpeg_quality(canvas: Record, amount: float) -> None:
     quality = round(amount)
     percent = 5000 // quality if quality < 50 else 200 - 2 * quality
     for k in range(TILE_SIZE):
-        step = min(max((get(_STANDARD_STEPS, k % 64 + 64 * (k >= CB)) * percent + 50) // 100, 1), 255)
+        step = min(
+            max((get(_STANDARD_STEPS, k % 64 + 64 * (k >= CB)) * percent + 50) // 100, 1), 255
+        )
         steps[k], steps[TILE_SIZE + k] = step, 1 / step
     for tile in range(0, tiles.size, TILE_SIZE):
         for k in range(0, TILE_SIZE, 16):

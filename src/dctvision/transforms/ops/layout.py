@@ -13,7 +13,9 @@ _MIRROR_X, _MIRROR_Y, _TRANSPOSE = 1, 2, 4
 _u, _v = np.divmod(np.arange(64), 8)
 # Odd cosines change sign under reflection.
 _SIGNS = np.array([(-1) ** (_v * (how & 1) + _u * (how >> 1)) for how in range(4)], np.int16)
-_QUARTER_TURNS = np.array([0, _TRANSPOSE | _MIRROR_Y, _MIRROR_X | _MIRROR_Y, _TRANSPOSE | _MIRROR_X])
+_QUARTER_TURNS = np.array(
+    [0, _TRANSPOSE | _MIRROR_Y, _MIRROR_X | _MIRROR_Y, _TRANSPOSE | _MIRROR_X]
+)
 
 
 @kernel

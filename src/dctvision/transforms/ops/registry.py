@@ -44,7 +44,9 @@ class Operation:
     def check_amounts(self, amounts: Any) -> None:
         low, high = self.limits
         if not np.all((low <= np.asarray(amounts)) & (np.asarray(amounts) <= high)):
-            raise InputError(f"{self.name} takes an amount from {low:g} to {high:g}, not {amounts}.")
+            raise InputError(
+                f"{self.name} takes an amount from {low:g} to {high:g}, not {amounts}."
+            )
 
     def __call__(
         self, tiles: Tensor, amount: float | Tensor | None = None, center: Any = (0.5, 0.5)
