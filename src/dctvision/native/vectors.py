@@ -42,6 +42,8 @@ def primitive(typer: Callable[..., Any]) -> Any:
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any, to: Any, count: int) -> Any:
     """Point at `count` elements of the array `args[0]`, from the flat index `args[1]`."""
+    if signature.args[0].layout != "C":
+        raise TypeError(f"A flat index needs an array in C order, not {signature.args[0]}.")
     array = context.make_array(signature.args[0])(context, builder, args[0])
     if config.BOUNDSCHECK:
         for index in (args[1], builder.add(args[1], _I64(count - 1))):
@@ -221,7 +223,10 @@ def _multiply(_: Any, a: Any, b: Any) -> Any:
 
 @overload(operator.mul)
 def _multiply_vectors(a: Any, b: Any) -> Any:
-    return (lambda a, b: _multiply(a, b)) if isinstance(a, _VectorType) else None
+    def multiply(a: Any, b: Any) -> Any:
+        return _multiply(a, b)
+
+    return multiply if isinstance(a, _VectorType) else None
 
 
 @primitive

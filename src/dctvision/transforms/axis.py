@@ -42,7 +42,7 @@ AXIS = np.dtype(
     align=True,
 )
 _INVERSE_DCT = np.ascontiguousarray(dct_matrix(8).T, np.float32)
-_FORWARD = np.concatenate([dct_matrix(8).T, CHROMA_DCT.T]).astype(np.float32)  # A row per pixel.
+_FORWARD = np.hstack([dct_matrix(8), CHROMA_DCT]).T.astype(np.float32, "C")  # A row per pixel.
 # Source frequencies are dropped above these multiples of what the output can hold. The triangle
 # filter lets a little of them through, and luma must match it closely.
 _LUMA_MARGIN, _CHROMA_MARGIN = 1.5, 1.15
