@@ -18,7 +18,7 @@ def merge_blocks(plane: Tensor, factor: int = 2) -> Tensor:
     if rows % factor or cols % factor:
         raise InputError(f"A {rows}x{cols} grid does not divide into groups of {factor}x{factor}.")
     matrix = merge_matrix(factor, size)
-    return _sandwich(matrix, _cut(_join(plane), factor * size), matrix)
+    return _sandwich(matrix, cut_blocks(join_blocks(plane), factor * size), matrix)
 
 
 def split_blocks(plane: Tensor, factor: int = 2) -> Tensor:
@@ -27,25 +27,25 @@ def split_blocks(plane: Tensor, factor: int = 2) -> Tensor:
     if size % factor:
         raise InputError(f"Blocks of {size}x{size} do not split {factor} ways.")
     matrix = merge_matrix(factor, size // factor).T
-    return _cut(_join(_sandwich(matrix, plane, matrix)), size // factor)
+    return cut_blocks(join_blocks(_sandwich(matrix, plane, matrix)), size // factor)
 
 
 def subband_resize(plane: Tensor, rows: int, cols: int) -> Tensor:
     """Resize to `rows` x `cols` blocks by padding and cutting spectra (Mukherjee and Mitra)."""
     vertical, horizontal = map(subband_matrix, plane.shape[-4:-2], (rows, cols))
-    return _cut(_sandwich(vertical, _join(plane), horizontal), 8)
+    return cut_blocks(_sandwich(vertical, join_blocks(plane), horizontal), 8)
 
 
 def to_dft(plane: Tensor) -> Tensor:
     """The unitary DFT of the whole plane, with the horizontal frequencies reversed."""
     vertical, horizontal = map(dft_matrix, plane.shape[-4:-2])
-    return _sandwich(vertical, _join(plane), horizontal.conj())
+    return _sandwich(vertical, join_blocks(plane), horizontal.conj())
 
 
 def from_dft(spectrum: Tensor) -> Tensor:
     """The inverse of `to_dft`."""
     vertical, horizontal = (dft_matrix(side // 8) for side in spectrum.shape[-2:])
-    return _cut(_sandwich(vertical.conj().T, spectrum, horizontal.T).real, 8)
+    return cut_blocks(_sandwich(vertical.conj().T, spectrum, horizontal.T).real, 8)
 
 
 def _sandwich(left: np.ndarray, middle: Tensor, right: np.ndarray) -> Tensor:
@@ -57,10 +57,10 @@ def _sandwich(left: np.ndarray, middle: Tensor, right: np.ndarray) -> Tensor:
     return before @ middle.to(dtype) @ after.T
 
 
-def _join(plane: Tensor) -> Tensor:
+def join_blocks(plane: Tensor) -> Tensor:
     """Lay the blocks side by side as one matrix."""
     return plane.transpose(-3, -2).flatten(-4, -3).flatten(-2)
 
 
-def _cut(matrix: Tensor, size: int) -> Tensor:
+def cut_blocks(matrix: Tensor, size: int) -> Tensor:
     return matrix.unflatten(-1, (-1, size)).unflatten(-3, (-1, size)).transpose(-3, -2)

@@ -70,10 +70,18 @@ def choose_box(crop: Record, key: np.uint64, width: int, height: int, cols: int,
         return _block_box(crop, key, (width + 7) // 8, (height + 7) // 8, 2 * cols, 2 * rows)
     if crop.random:
         return _random_box(crop, key, width, height)
+    return _center_box(crop, width, height, cols, rows)
+
+
+def center_box(crop: Record, width: int, height: int, cols: int, rows: int) -> Box:
+    """The box for evaluation. In Python, `crop` can be a `Crop`."""
     w, h = crop.center * width, crop.center * height
     if not crop.stretch:
         w, h = min(w, h * cols / rows), min(h, w * rows / cols)
     return (width - w) / 2, (height - h) / 2, w, h
+
+
+_center_box = kernel(center_box)
 
 
 @kernel

@@ -65,6 +65,17 @@ class Step:
         if not 0 <= self.probability <= 1:
             raise InputError(f"{self.operation.name}: {self.probability} is not a probability.")
 
+    @property
+    def signed(self) -> bool:
+        return self.operation.signed and self.amount is None
+
+    def amounts(self, magnitude: float) -> tuple[float, float]:
+        """The range that the amount is drawn from, before any random sign."""
+        amount, rule = self.amount, self.operation.at_magnitude
+        if amount is None:
+            amount = rule(magnitude / 10) if rule else 0
+        return amount if isinstance(amount, tuple) else (amount, amount)
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -86,14 +97,9 @@ class Policy:
         """The policy as kernels read it."""
         rows = []
         for step in self.parsed():
-            operation, amount = step.operation, step.amount
-            if amount is None:
-                amount = (
-                    operation.at_magnitude(self.magnitude / 10) if operation.at_magnitude else 0
-                )
-            signed = operation.signed and step.amount is None
-            draw = (*np.broadcast_to(amount, 2), step.probability, signed)
-            rows.append((operation.kernel.address, *draw, *_EXCLUSIONS.get(operation.name, (0, 0))))
+            draw = (*step.amounts(self.magnitude), step.probability, step.signed)
+            exclusion = _EXCLUSIONS.get(step.operation.name, (0, 0))
+            rows.append((step.operation.kernel.address, *draw, *exclusion))
         return np.array(rows, STEP)
 
 

@@ -1,0 +1,163 @@
+"""Trained models as ordinary RGB models, which need no dctvision."""
+
+import json
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from dctvision.base.errors import InputError
+from dctvision.base.files import replacing, write_json
+from dctvision.dct.pixels import from_rgb, to_rgb
+from dctvision.dct.tiles import TILE_PX
+from dctvision.models.classifier import Classifier
+from dctvision.models.embeddings import Grouped, positions
+from dctvision.models.folding import FoldedPatchEmbed
+from dctvision.models.inputs import NormalizedRgb
+from dctvision.models.timm_models import TimmEncoder
+from dctvision.models.transformers import PlainVit, vit_arguments
+from dctvision.transforms.crop import Crop
+
+_TOLERANCE = 1e-3
+_HALF = (0.5, 0.5, 0.5)
+
+
+def describe_input(side: int, crop: Crop) -> dict[str, Any]:
+    """How training framed its pictures, in timm's terms."""
+    return {
+        "input_size": [3, side, side],
+        "interpolation": "bilinear",
+        "crop_pct": crop.center,
+        "crop_mode": "squash" if crop.stretch or crop.blocks else "center",
+    }
+
+
+def _notes(model: Classifier) -> dict[str, Any]:
+    return {"label_names": model.classes, "antialias": True, "exif_transpose": True}
+
+
+@torch.no_grad()
+def export_timm(model: Classifier, crop: Crop, saw_tiles: bool, folder: Path) -> None:
+    """Write a folder for `timm.create_model("local-dir:FOLDER", pretrained=True)`."""
+    if not isinstance(model.neck, nn.Identity):
+        raise _inexpressible("its tanh layer (a run with --neck 0 has none)")
+    if not isinstance(model.encoder, TimmEncoder | PlainVit):
+        raise _inexpressible("its first layers")
+    convert = _from_timm_encoder if isinstance(model.encoder, TimmEncoder) else _from_plain_vit
+    config, weights, embedding = convert(model)
+    normalize = NormalizedRgb(config["pretrained_cfg"]["mean"], config["pretrained_cfg"]["std"])
+    if embedding is not None and (saw_tiles or "patch_embed.proj.weight" not in weights):
+        weights |= _as_convolution(embedding, normalize)
+    classes, side = len(model.classes), getattr(model.encoder, "side", model.size)
+    plain = timm.create_model(config["architecture"], num_classes=classes, **config["model_args"])
+    plain.load_state_dict(weights, strict=False)
+    heads = plain.get_classifier()
+    for head in heads if isinstance(heads, tuple) else [heads]:
+        for name, value in head.named_parameters(recurse=False):
+            value.copy_(getattr(model.head, name).view_as(value))
+    _check(model, nn.Sequential(normalize, plain).eval(), side)
+    config["pretrained_cfg"] |= describe_input(side, crop) | {"num_classes": classes}
+    with replacing(folder / "model.safetensors") as partial:
+        save_file({key: value.contiguous() for key, value in plain.state_dict().items()}, partial)
+    write_json(folder / "config.json", config | {"num_classes": classes} | _notes(model))
+
+
+_Parts = tuple[dict[str, Any], dict[str, Tensor], Callable[[Tensor], Tensor] | None]
+"""timm's config, weights by timm's names, and the patch embedding if a patch is one tile."""
+
+
+def _from_timm_encoder(model: Any) -> _Parts:
+    backbone = model.encoder.backbone
+    published, embedding = backbone.pretrained_cfg, getattr(backbone, "patch_embed", None)
+    kept = ("mean", "std", "first_conv", "classifier", "fixed_input_size", "license")
+    config = {
+        "architecture": published["architecture"],
+        "model_args": model.encoder.arguments,
+        "pretrained_cfg": {key: published[key] for key in kept if key in published},
+    }
+    is_folded = isinstance(embedding, FoldedPatchEmbed) and embedding.patch_size[0] == TILE_PX  # type: ignore[index]
+    return config, backbone.state_dict(), backbone.patch_embed.project if is_folded else None
+
+
+def _from_plain_vit(model: Any) -> _Parts:
+    vit, embedding = model.encoder, model.encoder.embedding
+    weights = vit.state_dict()
+    if isinstance(embedding, FoldedPatchEmbed):
+        patch = embedding.proj.kernel_size[0]
+        weights |= embedding.state_dict(prefix="patch_embed.")
+    elif isinstance(embedding, Grouped) and embedding.patch == TILE_PX:
+        patch = TILE_PX
+    else:
+        raise _inexpressible("an embedding that is not one linear map of a patch's pixels")
+    grid = model.size // patch
+    weights["pos_embed"] = positions(grid, grid, vit.norm.weight).flatten(0, 1)[None]
+    config = {
+        "architecture": "vit_tiny_patch16_224",
+        "model_args": vit_arguments(vit.width) | {"img_size": model.size, "patch_size": patch},
+        "pretrained_cfg": {"mean": _HALF, "std": _HALF, "first_conv": "patch_embed.proj"},
+    }
+    config["pretrained_cfg"] |= {"classifier": "head", "fixed_input_size": True}  # type: ignore[operator]
+    return config, weights, embedding if patch == TILE_PX else None
+
+
+def _as_convolution(
+    embed: Callable[[Tensor], Tensor], normalize: NormalizedRgb
+) -> dict[str, Tensor]:
+    """Probe the embedding with each pixel of a tile.
+
+    The probes pass through `from_rgb`, so the result ignores the chroma that tiles cannot hold.
+    """
+    count = 3 * TILE_PX**2
+    probes = torch.cat([torch.zeros(1, count), torch.eye(count)]).view(-1, 3, TILE_PX, TILE_PX)
+    tokens = embed(from_rgb(probes * normalize.std + normalize.mean, torch.float32)).flatten(1)
+    weight = (tokens[1:] - tokens[0]).T.reshape(-1, 3, TILE_PX, TILE_PX)
+    return {"patch_embed.proj.weight": weight, "patch_embed.proj.bias": tokens[0]}
+
+
+def _check(model: Classifier, exported: nn.Module, side: int) -> None:
+    """Refuse an architecture that we have not carried over faithfully."""
+    noise = torch.rand(1, 3, model.size, model.size, generator=torch.Generator().manual_seed(0))
+    pixels = to_rgb(from_rgb(0.25 + noise / 2))
+    resized = nn.functional.interpolate(pixels, side, mode="bilinear", antialias=True)
+    if not torch.allclose(model(pixels), exported(resized), _TOLERANCE, _TOLERANCE):
+        raise _inexpressible("its head")
+
+
+def _inexpressible(what: str) -> InputError:
+    return InputError(f"No timm model matches this one, because of {what}. Use --format onnx.")
+
+
+class _ThroughTiles(nn.Module):
+    def __init__(self, model: Classifier) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.model(from_rgb(images, torch.float32))
+
+
+def export_onnx(model: Classifier, crop: Crop, saw_tiles: bool, file: Path) -> None:
+    """Write one file. Its input is RGB in [0, 1]; normalisation is inside."""
+    try:
+        import onnxscript  # noqa: F401
+    except ImportError:
+        raise InputError("ONNX export needs: pip install 'dctvision[onnx]'") from None
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            (_ThroughTiles(model) if saw_tiles else model).eval(),
+            (torch.rand(2, 3, model.size, model.size),),
+            input_names=["images"],
+            output_names=["logits"],
+            dynamic_shapes=({0: "batch"},),
+            verbose=False,
+        )
+    assert program is not None
+    notes = describe_input(model.size, crop) | _notes(model) | {"mean": [0] * 3, "std": [1] * 3}
+    program.model.metadata_props.update({key: json.dumps(value) for key, value in notes.items()})
+    with replacing(file) as partial:
+        program.save(partial, external_data=False)
