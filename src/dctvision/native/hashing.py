@@ -32,6 +32,14 @@ def permutation(count: int, *seeds: int) -> Array:
     return np.argsort(random_keys(np.arange(count), *seeds))
 
 
+def place_in_group(groups: Array, *seeds: int) -> Array:
+    """Number the members of each group from 0, in a random order."""
+    order = np.lexsort((random_keys(np.arange(len(groups)), *seeds), groups))
+    places = np.empty(len(groups), np.int64)
+    places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return places
+
+
 @kernel
 def uniform(key: np.uint64, counter: int) -> float:
     """Draw number `counter` from [0, 1)."""

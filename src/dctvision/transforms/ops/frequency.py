@@ -12,7 +12,7 @@ from dctvision.transforms.canvas import CB, saturate, tiles_of
 from dctvision.transforms.ops.registry import gain, operation
 from dctvision.transforms.ops.scaling import LUMA, WHOLE, scale, scale_frequencies
 
-_STANDARD_STEPS = np.frombuffer(  # T.81, Tables K.1 (luma) and K.2 (chroma).
+STANDARD_STEPS = np.frombuffer(  # T.81, Tables K.1 (luma) and K.2 (chroma).
     bytes.fromhex(
         "100b0a101828333d 0c0c0e131a3a3c37 0e0d101828394538 0e11161d3357503e"
         "12162538446d674d 182337405168715c 31404e5767797865 485c5f6270646763"
@@ -66,7 +66,7 @@ def jpeg_quality(canvas: Record, amount: float) -> None:
     percent = 5000 // quality if quality < 50 else 200 - 2 * quality
     for k in range(TILE_SIZE):
         step = min(
-            max((get(_STANDARD_STEPS, k % 64 + 64 * (k >= CB)) * percent + 50) // 100, 1), 255
+            max((get(STANDARD_STEPS, k % 64 + 64 * (k >= CB)) * percent + 50) // 100, 1), 255
         )
         steps[k], steps[TILE_SIZE + k] = step, 1 / step
     for tile in range(0, tiles.size, TILE_SIZE):

@@ -1,0 +1,1 @@
+"""Context shift: splits, duplicates, the NI index and scores by group."""

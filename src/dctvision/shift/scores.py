@@ -1,0 +1,67 @@
+"""Accuracy overall and by group, with what is needed to judge it: counts and intervals."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dctvision.data.dataset import Dataset
+from dctvision.native.jit import Array
+
+LARGE_GROUP = 10  # A smaller group's accuracy is mostly noise.
+_Z = 1.959964  # For 95% intervals.
+
+
+def score(data: Dataset, predicted: Array) -> dict[str, Any]:
+    """Score one prediction per row; -1 marks an image that could not be read."""
+    scored = predicted >= 0
+    cells = int(np.prod(data.grid))
+    counts = np.bincount(data.groups[scored], minlength=cells).reshape(data.grid)
+    right = np.bincount(data.groups[predicted == data.labels], minlength=cells).reshape(data.grid)
+    by_class = right.sum(1)[counts.any(1)] / counts.sum(1)[counts.any(1)]
+    by_group, sizes = right[counts > 0] / counts[counts > 0], counts[counts > 0]
+    groups = [_describe(data, cell, right, counts) for cell in zip(*counts.nonzero(), strict=True)]
+    result = {
+        "accuracy": float(right.sum() / counts.sum()),
+        "interval": wilson(right.sum(), counts.sum()),
+        "count": int(counts.sum()),
+        "unscored": int(np.sum(~scored)),
+        "mean_group_accuracy": float(by_group.mean()),
+        "worst_class_accuracy": float(by_class.min()),
+    }
+    if data.context_names:
+        large = by_group[sizes >= LARGE_GROUP]
+        result |= {
+            "worst_group_accuracy": float(by_group.min()),
+            "worst_large_group_accuracy": float(large.min()) if len(large) else None,
+            "tenth_percentile_group_accuracy": float(np.quantile(by_group, 0.1)),
+        }
+    return result | {"worst_group": groups[np.lexsort((-sizes, by_group))[0]], "groups": groups}
+
+
+def _describe(data: Dataset, cell: tuple[int, ...], right: Array, counts: Array) -> dict[str, Any]:
+    return {
+        "label": data.classes[cell[0]],
+        "context": data.context_names[cell[1]] if data.context_names else None,
+        "count": int(counts[cell]),
+        "accuracy": float(right[cell] / counts[cell]),
+        "interval": wilson(right[cell], counts[cell]),
+    }
+
+
+def wilson(right: int, count: int) -> list[float]:
+    """The 95% interval of a proportion."""
+    middle, weight = right + _Z**2 / 2, count + _Z**2
+    half = _Z * math.sqrt(right * (count - right) / count + _Z**2 / 4)
+    return [max(float((middle - half) / weight), 0.0), min(float((middle + half) / weight), 1.0)]
+
+
+def summarize(values: Sequence[float]) -> dict[str, Any]:
+    """The mean over seeds, and the half-width of its 95% interval by Student's t."""
+    from scipy import stats
+
+    half = (
+        float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)) if len(values) > 1 else None
+    )
+    return {"mean": float(np.mean(values)), "half_width": half, "values": list(map(float, values))}
