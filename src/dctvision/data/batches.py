@@ -80,6 +80,7 @@ class BaseLoader:
         with_rows: bool = False,
         skip_errors: bool = False,
         transform: Callable[[Tensor], Tensor] | None = None,
+        failures: dict[str, str] | None = None,
     ) -> None:
         if batch_size < 1:
             raise InputError(f"batch_size is {batch_size}; it must be at least 1.")
@@ -87,8 +88,9 @@ class BaseLoader:
         self.device = torch.device(device or "cpu")
         self.sampler, self.drop_last, self.shard = sampler, drop_last, shard
         self.with_rows, self.skip_errors, self.transform = with_rows, skip_errors, transform
-        self.failures: dict[str, str] = {}
+        self.failures: dict[str, str] = {} if failures is None else failures
         """The path of every file that could not be read, and the reason."""
+        self._failed_here: set[str] = set()
         self._rows = data.rows_of("train") if train and data.has_splits else np.arange(len(data))
         if not len(self._rows) and sampler is None:
             raise InputError(f"{data.name} has no images{' to train on' if train else ''}.")
@@ -173,11 +175,12 @@ class BaseLoader:
         for error in sorted(errors, key=str):
             if not (self.train or self.skip_errors):
                 raise error
+            self._failed_here.add(error.path)
             if error.path not in self.failures:
                 self.failures[error.path] = error.reason
                 warn(f"Skipping {error}")
         if errors and self.train:
-            check_failures(len(self.failures), len(self._rows))
+            check_failures(len(self._failed_here), len(self._rows))
 
     def _deliver(self, batch: Batch) -> tuple[Tensor, ...]:
         images, rows = batch.images, batch.rows

@@ -139,9 +139,9 @@ class Dataset:
             )
         return self
 
-    def save(self, file: StrPath) -> None:
+    def save(self, file: StrPath, **extra_columns: Iterable[str]) -> None:
         """Write a manifest."""
-        write_manifest(self.table, Path(file))
+        write_manifest(self.table, Path(file), extra_columns)
 
     def _column(self, key: str, missing: int) -> Column:
         return self.table.columns.get(key) or Column(np.broadcast_to(missing, len(self)), [])

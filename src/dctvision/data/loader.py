@@ -58,6 +58,7 @@ class Loader(BaseLoader):
         with_rows: Yield `(images, labels, rows)`, with each image's row in `data`.
         skip_errors: In evaluation, leave out files that fail, rather than raise `ImageError`.
         transform: A function of your own, applied to each batch of images on the device.
+        failures: A dict to note unreadable files in. Loaders that share one name each file once.
     """
 
     def __init__(

@@ -24,6 +24,8 @@ def cached_vectors(
     data: Dataset, recipe: str, vector: np.dtype, compute: Compute
 ) -> tuple[Array, Array]:
     """Return each row's vector, and whether it has one. `recipe` is all that they depend on."""
+    if not len(data):
+        return np.zeros(0, vector), np.zeros(0, bool)
     folder = cache_folder("vectors", recipe.encode() + data.paths.root)
     entry = np.dtype([("file", np.int64), ("vector", vector)])
     files = np.fromiter(map(_identity, data.paths), np.int64, len(data))

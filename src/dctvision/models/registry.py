@@ -75,6 +75,7 @@ def create_model(
     *,
     size: int | None = None,
     neck: int | None = None,
+    new_head: bool = False,
     **options: Any,
 ) -> Classifier:
     """Build a classifier that takes the loader's batches.
@@ -85,6 +86,7 @@ def create_model(
         num_classes: By default as published, with the published head. With 0, outputs are features.
         size: The side of the input in pixels, if not the model's usual one.
         neck: The width of a tanh layer before the head; 0 for none. By default as published.
+        new_head: Never keep the published head, even if it has `num_classes` outputs.
         options: For the paper's transformers `embedding`, `subblock` and `patch`. For timm's
             models, whatever `timm.create_model` takes.
     """
@@ -96,7 +98,7 @@ def create_model(
     if strangers := sorted(set(options) - set(allowed)):
         raise InputError(f"{name} has no option {strangers[0]!r}.")
     if design is None:
-        return from_timm(name, pretrained, num_classes, size, neck or 0, **options)
+        return from_timm(name, pretrained, num_classes, size, neck or 0, new_head, **options)
     size, neck = size or design.size, design.neck if neck is None else neck
     num_classes = 1000 if num_classes is None else num_classes
     return Classifier(design.build(size, **options), design.width, num_classes, size, neck)

@@ -56,6 +56,7 @@ def from_timm(
     num_classes: int | None,
     size: int | None,
     neck: int,
+    new_head: bool,
     **arguments: Any,
 ) -> Classifier:
     """With `num_classes` of None or as published, the published head is kept."""
@@ -74,13 +75,13 @@ def from_timm(
         backbone.get_classifier(),
     )
     num_classes = backbone.num_classes if num_classes is None else num_classes
-    keeps_head = num_classes == backbone.num_classes and not neck
+    keeps_head = pretrained and num_classes == backbone.num_classes and not (neck or new_head)
     encoder = TimmEncoder(backbone, side, arguments)
     model = Classifier(encoder, width, num_classes, -(-side // TILE_PX) * TILE_PX, neck)
-    if keeps_head and pretrained and not isinstance(head, nn.Linear):
+    if keeps_head and not isinstance(head, nn.Linear):
         model.head = nn.Identity()  # A pair of heads, or a convolution: it stays where it is.
         return model
     backbone.reset_classifier(0)
-    if keeps_head and pretrained:
+    if keeps_head:
         model.head = head
     return model

@@ -31,7 +31,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # not public API: this is its only use, and tests/test_native.py checks that it still works.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
-_KERNEL_SOURCES = ("native", "jpeg", "dct", "transforms", "data")
+_KERNEL_SOURCES = ("native/*.py", "jpeg/*.py", "dct/*.py", "transforms/**/*.py", "data/worker.py")
 
 
 def cpu_features() -> str:
@@ -135,7 +135,7 @@ def _compile_missing() -> None:
 def _cache_key() -> bytes:
     """All that the machine code depends on. Numba itself notices edits to one file only."""
     package = Path(__file__).parents[1]
-    files = sorted(file for name in _KERNEL_SOURCES for file in (package / name).rglob("*.py"))
+    files = sorted(file for pattern in _KERNEL_SOURCES for file in package.glob(pattern))
     sources = [(file, file.stat().st_mtime_ns, zlib.crc32(file.read_bytes())) for file in files]
     config = numba.config
     build = (sys.version, numba.__version__, config.CPU_NAME, config.BOUNDSCHECK, cpu_features())

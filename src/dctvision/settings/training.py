@@ -121,7 +121,7 @@ class TrainSettings(AugmentSettings, MachineSettings, SplitSettings, ModelSettin
     target_images: str | None = None
     """coral: unlabelled images to align with, or `test`. Results are marked Targeted."""
     cnbb_alpha: Weight = 1e4
-    """cnbb: larger keeps sample weights more even. It is scaled from a batch of 128 x 50."""
+    """cnbb: larger keeps sample weights more even. It is meant for 50 features, and is rescaled."""
     cnbb_lambda: Weight = 0.02
     """cnbb: the weight of the quantisation loss, taken as a mean."""
 

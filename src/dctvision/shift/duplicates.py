@@ -3,7 +3,8 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,7 +40,6 @@ _LEAST_CONTRAST = 2.0
 class Fingerprints:
     prints: Array
     readable: Array
-    failures: dict[str, str] = field(default_factory=dict)
 
     def sha256(self) -> Iterator[str]:
         for digest, readable in zip(self.prints["sha256"], self.readable, strict=True):
@@ -99,21 +99,19 @@ def _components(count: int, links: list[Array]) -> Array:
     return connected_components(graph, directed=False)[1]
 
 
-def fingerprint(data: Dataset, threads: int | None = None) -> Fingerprints:
-    """Read every image whole, unless it is unchanged since the last time."""
-    failures: dict[str, str] = {}
+def fingerprint(data: Dataset, **options: Any) -> Fingerprints:
+    """Read every image whole, unless it is unchanged since the last time. Options are a loader's."""
+    options |= {"shard": False, "with_rows": True, "skip_errors": True}
 
     def compute(missing: Dataset) -> Iterator[tuple[Array, Array]]:
         whole = Crop(center=1, stretch=True)
-        options = {"shard": False, "with_rows": True, "skip_errors": True}
-        loader = Loader(missing, 256, 2 * _SIDE, threads=threads, crop=whole, **options)
+        loader = Loader(missing, 256, 2 * _SIDE, crop=whole, **options)
         with progress("Looking for duplicates", len(missing)) as advance:
             for tiles, _, rows in loader:
                 yield rows.numpy(), _prints(tiles, [missing.paths[row] for row in rows.tolist()])
                 advance(len(rows))
-        failures.update(loader.failures)
 
-    return Fingerprints(*cached_vectors(data, "fingerprint 1", _PRINT, compute), failures)
+    return Fingerprints(*cached_vectors(data, "fingerprint 1", _PRINT, compute))
 
 
 def _prints(tiles: torch.Tensor, paths: list[str]) -> Array:

@@ -1,0 +1,117 @@
+"""The loaders that a run's settings call for, frozen features included."""
+
+import zlib
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from dctvision.base.console import progress
+from dctvision.base.errors import ImageError
+from dctvision.data.batches import BaseLoader, Batch, Plan, Substitutes, rank_and_world
+from dctvision.data.dataset import Dataset
+from dctvision.data.loader import Loader
+from dctvision.data.vector_cache import cached_vectors
+from dctvision.models.classifier import Classifier
+from dctvision.native.jit import Array
+from dctvision.settings.training import TrainSettings
+from dctvision.training.machine import Machine, gather
+from dctvision.transforms.crop import Crop
+from dctvision.transforms.policy import make_policy
+
+_INFERENCE_BATCH = {"cpu": 32, "cuda": 256}
+_FEATURE_BATCH = 4096
+
+
+def crop_of(settings: TrainSettings) -> Crop:
+    area = (settings.min_area or Crop.area[0], 1.0)
+    return Crop(area, center=settings.center_crop, blocks=settings.block_crop)
+
+
+class Feeder:
+    """Makes loaders for one model. They share one record of the files that failed."""
+
+    def __init__(self, model: Classifier, settings: TrainSettings, machine: Machine) -> None:
+        self.model, self.settings, self.machine = model, settings, machine
+        self.failures: dict[str, str] = {}
+
+    def images(self, data: Dataset, batch_size: int | None = None, **options: Any) -> BaseLoader:
+        """Yields (images, labels, rows)."""
+        settings, device = self.settings, self.machine.device
+        batch_size = batch_size or settings.micro_batch or _INFERENCE_BATCH.get(device.type, 64)
+        options = self._shared() | {"size": self.model.size, "crop": crop_of(settings)} | options
+        if options.get("train"):
+            options["augment"] = make_policy(settings.augment, settings.draws, settings.magnitude)
+        if settings.pipeline == "dct":
+            return Loader(data, batch_size, threads=settings.threads, **options)
+        from dctvision.data.rgb_loader import RgbLoader
+
+        options.pop("index", None)
+        encode = settings.pipeline == "rgb-encode"
+        return RgbLoader(data, batch_size, threads=settings.threads, encode=encode, **options)
+
+    def _shared(self) -> dict[str, Any]:
+        fixed = {"with_rows": True, "skip_errors": True, "failures": self.failures}
+        return fixed | {"device": self.machine.device, "seed": self.settings.seed}
+
+    @property
+    def network(self) -> Classifier:
+        """The part of the model that takes what `inputs` yields."""
+        return self.model.top() if self.settings.freeze else self.model
+
+    def inputs(self, data: Dataset, batch_size: int | None = None, **options: Any) -> BaseLoader:
+        """Like `images`, but with a frozen encoder it yields that encoder's output."""
+        if not self.settings.freeze:
+            return self.images(data, batch_size, **options)
+        encoded = self.encode(data)
+        return _FeatureLoader(
+            *encoded, data, batch_size or _FEATURE_BATCH, **self._shared() | options
+        )
+
+    def encode(self, data: Dataset) -> tuple[Array, Array]:
+        """The encoder's output for every row, and whether it has one. Ranks share the work."""
+        rank, world = rank_and_world()
+        ours = data.subset(np.array_split(np.arange(len(data)), world)[rank])
+        vector = np.dtype((np.float32, self.model.width))
+        found = cached_vectors(ours, self._recipe(), vector, self._compute)
+        features, known, failures = zip(*gather((*found, self.failures)), strict=True)
+        for each in failures:
+            self.failures.update(each)
+        return np.concatenate(features), np.concatenate(known)
+
+    def _recipe(self) -> str:
+        checksum, settings = 0, self.settings
+        for value in self.model.encoder.state_dict().values():
+            checksum = zlib.crc32(value.cpu().numpy().tobytes(), checksum)
+        view = (self.model.size, settings.center_crop, settings.block_crop, settings.pipeline)
+        return f"features 1 {settings.model} {settings.subblock} {checksum} {view} {self.machine.dtype}"
+
+    def _compute(self, data: Dataset) -> Iterator[tuple[Array, Array]]:
+        encoder = self.model.encoder.eval()
+        with progress("Computing features", len(data)) as advance:
+            for images, _, rows in self.images(data, shard=False, index=False):
+                with torch.inference_mode(), self.machine.autocast():
+                    features = encoder(images).float().cpu().numpy()
+                yield rows.numpy(), features
+                advance(len(rows))
+
+
+class _FeatureLoader(BaseLoader):
+    def __init__(self, features: Array, known: Array, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._features, self._known = features, known
+
+    def _make(
+        self, plans: Iterator[Plan], substitutes: Substitutes
+    ) -> Generator[Batch, None, None]:
+        for rows, keys in plans:
+            errors: list[ImageError] = []
+            for slot in np.flatnonzero(~self._known[rows]):
+                _, rows[slot] = substitutes.read(self._require, rows[slot], keys[slot], errors)
+            yield Batch(torch.from_numpy(self._features[rows]), rows, errors)
+
+    def _require(self, row: int) -> None:
+        if not self._known[row]:
+            path = self.dataset.paths[row]
+            raise ImageError(path, self.failures.get(path, "it cannot be read."))

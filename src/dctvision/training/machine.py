@@ -1,0 +1,105 @@
+"""The device, its precision, and the other ranks of a `torchrun` job."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+from dctvision.base.errors import InputError
+from dctvision.data.batches import rank_and_world
+
+_T = TypeVar("_T")
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+class Machine:
+    def __init__(self, device: str | None = None, precision: str | None = None) -> None:
+        self.device = _choose_device(device)
+        if precision is None and self.device.type == "cuda":
+            precision = "bf16" if torch.cuda.is_bf16_supported(False) else "fp16"
+        self.dtype = _DTYPES[precision or "fp32"]
+
+    def autocast(self) -> torch.autocast:
+        is_mixed = self.dtype != torch.float32
+        return torch.autocast(self.device.type, self.dtype if is_mixed else None, is_mixed)
+
+    def synchronize(self) -> None:
+        if self.device.type != "cpu":
+            torch.accelerator.synchronize(self.device)
+
+    def seed(self, seed: int) -> None:
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
+
+    @contextmanager
+    def joined(self) -> Iterator[None]:
+        """Join the job that `torchrun` started, if it did. The caller's random state is kept."""
+        is_ours = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized()
+        is_cuda = self.device.type == "cuda"
+        if is_cuda:
+            torch.cuda.set_device(self.device)
+        if is_ours:
+            distributed.init_process_group("cpu:gloo,cuda:nccl" if is_cuda else "gloo")
+        try:
+            with torch.random.fork_rng([self.device] if is_cuda else []):
+                yield
+        except RuntimeError as error:
+            if world_size() > 1 and "gloo" in str(error).lower():
+                raise InputError("Another rank has gone. Start again with --resume.") from error
+            raise
+        finally:
+            if is_ours:
+                distributed.destroy_process_group()
+
+
+def _choose_device(name: str | None) -> torch.device:
+    best = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        device = torch.device(name or best)
+    except RuntimeError:
+        raise InputError(f"--device is {name!r}; it should be like cpu, cuda or cuda:1.") from None
+    if device.type == "cuda" and device.index is None:
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    is_there = device.type == best.type and (device.index or 0) < torch.accelerator.device_count()
+    if device.type != "cpu" and not is_there:
+        raise InputError(f"This machine has no device {device}.")
+    return device
+
+
+def is_first_rank() -> bool:
+    return rank_and_world()[0] == 0
+
+
+def world_size() -> int:
+    return rank_and_world()[1]
+
+
+def sum_over_ranks(tensor: Tensor) -> Tensor:
+    """In place."""
+    if world_size() > 1:
+        distributed.all_reduce(tensor)
+    return tensor
+
+
+def gather(value: _T) -> list[_T]:
+    """Every rank's value, on every rank."""
+    values: list[Any] = [value] * world_size()
+    if world_size() > 1:
+        distributed.all_gather_object(values, value)
+    return values
+
+
+def on_first_rank(work: Callable[[], _T]) -> _T:
+    """Do `work` once, however long it takes, and give all ranks its result."""
+    if world_size() == 1:
+        return work()
+    patient = distributed.new_group(backend="gloo", timeout=timedelta(days=7))
+    result: list[Any] = [work() if is_first_rank() else None]
+    distributed.broadcast_object_list(result, 0, patient)
+    distributed.destroy_process_group(patient)
+    return result[0]

@@ -1,0 +1,142 @@
+"""A run's folder. It holds JSON, CSV and safetensors, so opening one executes nothing."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from filelock import FileLock, Timeout
+from torch import Tensor
+
+from dctvision.base.errors import InputError
+from dctvision.base.files import StrPath, read_json, replacing, write_json
+from dctvision.data.dataset import Dataset
+from dctvision.models.classifier import Classifier
+from dctvision.models.registry import create_model
+from dctvision.settings.training import TrainSettings
+
+FORMAT = 1
+SETTINGS, MANIFEST, METRICS, REPORT = "settings.json", "manifest.csv", "metrics.json", "report.html"
+WEIGHTS, RESUME = "weights.safetensors", "resume.safetensors"
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    settings: TrainSettings
+    classes: list[str]
+    source: str
+    """The data that it was started on."""
+    manifest_sha256: str
+
+    @staticmethod
+    def open(folder: StrPath) -> "Run":
+        file = Path(folder, SETTINGS)
+        if not file.is_file():
+            raise InputError(f"{folder} is not a run: it has no {SETTINGS}.")
+        saved = read_json(file)
+        try:
+            check_format(file, saved["format"])
+            settings = TrainSettings.load(**saved["settings"])
+            return Run(
+                Path(folder), settings, saved["classes"], saved["data"], saved["manifest_sha256"]
+            )
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{file}: the file is damaged, or not a run's ({error}).") from None
+
+    @staticmethod
+    def create(folder: Path, settings: TrainSettings, data: Dataset, **extra_columns: Any) -> "Run":
+        """The settings are written last: until then, the folder is not a run."""
+        for name in (SETTINGS, METRICS, REPORT, WEIGHTS, RESUME):
+            (folder / name).unlink(missing_ok=True)
+        data.save(folder / MANIFEST, **extra_columns)
+        saved = {
+            "format": FORMAT,
+            "versions": {name: metadata.version(name) for name in ("dctvision", "torch", "timm")},
+            "data": str(Path(data.name).resolve()),
+            "manifest_sha256": _sha256(folder / MANIFEST),
+            "classes": data.classes,
+            "settings": settings.model_dump(),
+        }
+        write_json(folder / SETTINGS, saved)
+        return Run.open(folder)
+
+    def data(self) -> Dataset:
+        return Dataset(self.folder / MANIFEST, classes=self.classes)
+
+    def has_its_manifest(self) -> bool:
+        return _sha256(self.folder / MANIFEST) == self.manifest_sha256
+
+    def save_model(self, model: Classifier) -> None:
+        save_tensors(self.folder / WEIGHTS, model.state_dict(), {"classes": self.classes})
+
+    def load_model(self) -> Classifier:
+        file = self.folder / WEIGHTS
+        if not file.exists():
+            raise InputError(f"{self.folder} has no weights yet. Finish it with `train --resume`.")
+        model = build_model(self.settings, self.classes, pretrained=False)
+        try:
+            model.load_state_dict(load_tensors(file)[0])
+        except RuntimeError:
+            raise InputError(f"{file} does not fit the model in {SETTINGS}.") from None
+        return model.eval()
+
+
+def load_model(run: StrPath) -> Classifier:
+    """A run's trained model, on the CPU and in evaluation mode, with `classes` and `size`."""
+    return Run.open(run).load_model()
+
+
+def build_model(settings: TrainSettings, classes: list[str], pretrained: bool) -> Classifier:
+    options = settings.model_dump(include={"embedding", "subblock", "patch"}, exclude_none=True)
+    shape = {"size": settings.size, "neck": settings.neck}
+    model = create_model(settings.model, pretrained, len(classes), new_head=True, **shape | options)
+    model.classes = classes
+    return model
+
+
+def check_format(file: Path, version: int) -> None:
+    if version > FORMAT:
+        raise InputError(
+            f"{file} is in format {version}, and we read up to {FORMAT}. Upgrade dctvision."
+        )
+
+
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Keep other jobs out of a folder, and clear away what a killed one left half-written."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another job is writing to {folder}.") from None
+    with lock:
+        for partial in folder.glob(".*.partial.*"):
+            partial.unlink()
+        yield
+
+
+def save_tensors(file: Path, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
+    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    text = {key: json.dumps(value) for key, value in notes.items()}
+    with replacing(file) as partial:
+        partial.write_bytes(safetensors.torch.save(tensors, text))
+
+
+def load_tensors(file: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safetensors.safe_open(file, "pt") as opened:
+            notes = {key: json.loads(text) for key, text in (opened.metadata() or {}).items()}
+            return {name: opened.get_tensor(name).clone() for name in opened.keys()}, notes  # noqa: SIM118
+    except (safetensors.SafetensorError, ValueError) as error:
+        raise InputError(f"{file}: the file is damaged ({error}).") from None
+
+
+def _sha256(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
