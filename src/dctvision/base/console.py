@@ -26,11 +26,11 @@ def warn(message: str) -> None:
 
 def notice(message: str) -> None:
     """Print a line once per job."""
-    if _is_first_rank():
+    if is_first_rank():
         warn(message)
 
 
-def _is_first_rank() -> bool:
+def is_first_rank() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
@@ -44,7 +44,7 @@ def progress(title: str, total: int | None = None, done: int = 0) -> Iterator[Ca
     def advance(count: int = 1, detail: str = "") -> None:
         nonlocal bar, done, due
         done += count
-        if time.monotonic() < due or not _is_first_rank():
+        if time.monotonic() < due or not is_first_rank():
             return
         due = time.monotonic() + (0.1 if terminal else _LOG_SECONDS)
         if terminal:

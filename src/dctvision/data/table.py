@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -44,6 +45,9 @@ class Paths:
         for chunk in range(0, len(self), 1 << 16):
             for start, end in self.spans[chunk : chunk + (1 << 16)].tolist():
                 yield os.fsdecode(bytes(names[start : end - 1]))
+
+    def holds(self, file: Path) -> bool:
+        return file.exists() and str(file.resolve()) in map(os.path.realpath, self)
 
     def take(self, rows: Array) -> "Paths":
         return Paths(self.names, self.spans[rows], self.root)

@@ -61,6 +61,16 @@ class Job(NamedTuple):
     steps: Array
     draws: int
 
+    @staticmethod
+    def for_one(size: int | tuple[int, int], crop: Record, policy: Policy) -> "Job":
+        """A job of one slot, for `Worker.fill_slowly`."""
+        tiles, unused = (
+            np.empty((1, *tile_grid(size), *TILE_SHAPE), np.int16),
+            np.zeros((1, 2), np.int64),
+        )
+        keys, recipe = np.zeros(1, np.uint64), (crop, policy.table(), policy.draws)
+        return Job(NO_INDEX.records, unused, keys, unused[0], tiles, *recipe)
+
 
 class Worker:
     """Scratch memory for one thread."""
@@ -108,17 +118,14 @@ def load_image(source: Source, size: int | tuple[int, int] = 224, box: Box | Non
         size: Of the result, in pixels: one side, or (height, width).
         box: (left, top, width, height) in the upright picture. By default, the centre crop.
     """
-    tiles, worker = torch.empty(1, *tile_grid(size), *TILE_SHAPE, dtype=torch.int16), Worker()
+    job, worker = Job.for_one(size, Crop().record(False, box or (0, 0, 0, 0)), Policy()), Worker()
     file_bytes = worker.open(source)
     if box is not None:
         (left, top, w, h), (width, height) = box, worker.upright_size
         if not (0 <= left < left + w <= width + 1e-6 and 0 <= top < top + h <= height + 1e-6):
             raise InputError(f"The box {box} does not lie in a picture of {width}x{height}.")
-    crop, unused = Crop().record(False, box or (0, 0, 0, 0)), np.zeros((1, 2), np.int64)
-    keys, steps = np.zeros(1, np.uint64), Policy().table()
-    job = Job(NO_INDEX.records, unused, keys, unused[0], tiles.numpy(), crop, steps, 0)
     worker.fill_slowly(job, 0, file_bytes)
-    return tiles[0]
+    return torch.from_numpy(job.tiles[0])
 
 
 @kernel

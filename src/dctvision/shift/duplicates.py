@@ -41,8 +41,8 @@ class Fingerprints:
     prints: Array
     readable: Array
 
-    def sha256(self) -> Iterator[str]:
-        for digest, readable in zip(self.prints["sha256"], self.readable, strict=True):
+    def sha256(self, rows: Array) -> Iterator[str]:
+        for digest, readable in zip(self.prints["sha256"][rows], self.readable[rows], strict=True):
             yield digest.tobytes().hex() * int(readable)
 
     def exact_clusters(self) -> Array:

@@ -65,3 +65,44 @@ def summarize(values: Sequence[float]) -> dict[str, Any]:
         float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)) if len(values) > 1 else None
     )
     return {"mean": float(np.mean(values)), "half_width": half, "values": list(map(float, values))}
+
+
+def context_gap(scores: dict[str, Any], trained: dict[str, Any]) -> dict[str, Any]:
+    """Accuracy in each class's familiar contexts and in its others, if it was scored in both.
+
+    A context is familiar if training had at least half as many images of the class there as in its
+    commonest context. `trained` maps class, then context, to that number.
+    """
+    totals = {"familiar": np.zeros(2), "unfamiliar": np.zeros(2)}
+    for group in scores["groups"]:
+        seen = trained.get(group["label"], {})
+        is_familiar = 2 * seen.get(group["context"], 0) >= max(seen.values(), default=0)
+        right = round(group["accuracy"] * group["count"])
+        totals["familiar" if is_familiar else "unfamiliar"] += right, group["count"]
+    if not all(count for _, count in totals.values()):
+        return {}
+    return {
+        key: {"accuracy": right / count, "interval": wilson(right, count), "count": int(count)}
+        for key, (right, count) in totals.items()
+    }
+
+
+def named_counts(data: Dataset) -> dict[str, dict[str, int]]:
+    """The size of every group that has images, by class and context."""
+    contexts = data.context_names or [""]
+    return {
+        label: {contexts[k]: int(row[k]) for k in np.flatnonzero(row)}
+        for label, row in zip(data.classes, data.counts(), strict=True)
+    }
+
+
+def pool_groups(runs: Sequence[Sequence[dict[str, Any]]]) -> list[dict[str, Any]]:
+    """Add up each group's images over several runs."""
+    totals: dict[tuple[str, str], Array] = {}
+    for group in (group for groups in runs for group in groups):
+        key, count = (group["label"], group["context"]), group["count"]
+        totals[key] = totals.get(key, 0) + np.array([round(group["accuracy"] * count), count])
+    return [
+        {"label": label, "context": context, "count": int(count), "accuracy": float(right / count)}
+        for (label, context), (right, count) in totals.items()
+    ]

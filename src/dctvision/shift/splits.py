@@ -24,6 +24,11 @@ def needs_splitting(data: Dataset, settings: SplitSettings) -> bool:
     return bool(asked) or not (len(data.rows_of("val")) or settings.val_share == 0)
 
 
+def check_request(data: Dataset, settings: SplitSettings) -> None:
+    """Refuse at once what no removal of duplicates could make possible."""
+    choose_sides(Census(data.counts(), data.classes, data.context_names), settings)
+
+
 def assign_splits(data: Dataset, settings: SplitSettings, clusters: Array | None = None) -> Array:
     """For each row: TRAIN, VAL, TEST or UNUSED.
 

@@ -32,13 +32,20 @@ class Machine:
             torch.accelerator.synchronize(self.device)
 
     def seed(self, seed: int) -> None:
-        torch.default_generator.manual_seed(seed)
+        torch.default_generator.manual_seed(seed % 2**63)
         if self.device.type != "cpu":
-            torch.get_device_module(self.device).manual_seed(seed)
+            torch.get_device_module(self.device).manual_seed(seed % 2**63)
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """Seed PyTorch within the block, and leave the caller's random state as it was."""
+        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+            self.seed(seed)
+            yield
 
     @contextmanager
     def joined(self) -> Iterator[None]:
-        """Join the job that `torchrun` started, if it did. The caller's random state is kept."""
+        """Join the job that `torchrun` started, if it did."""
         is_ours = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized()
         is_cuda = self.device.type == "cuda"
         if is_cuda:
@@ -46,8 +53,7 @@ class Machine:
         if is_ours:
             distributed.init_process_group("cpu:gloo,cuda:nccl" if is_cuda else "gloo")
         try:
-            with torch.random.fork_rng([self.device] if is_cuda else []):
-                yield
+            yield
         except RuntimeError as error:
             if world_size() > 1 and "gloo" in str(error).lower():
                 raise InputError("Another rank has gone. Start again with --resume.") from error

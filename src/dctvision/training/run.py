@@ -22,7 +22,7 @@ from dctvision.settings.training import TrainSettings
 
 FORMAT = 1
 SETTINGS, MANIFEST, METRICS, REPORT = "settings.json", "manifest.csv", "metrics.json", "report.html"
-WEIGHTS, RESUME = "weights.safetensors", "resume.safetensors"
+WEIGHTS, RESUME, LOCK = "weights.safetensors", "resume.safetensors", ".lock"
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,6 @@ class Run:
     classes: list[str]
     source: str
     """The data that it was started on."""
-    manifest_sha256: str
 
     @staticmethod
     def open(folder: StrPath) -> "Run":
@@ -43,9 +42,7 @@ class Run:
         try:
             check_format(file, saved["format"])
             settings = TrainSettings.load(**saved["settings"])
-            return Run(
-                Path(folder), settings, saved["classes"], saved["data"], saved["manifest_sha256"]
-            )
+            return Run(Path(folder), settings, saved["classes"], saved["data"])
         except (KeyError, TypeError) as error:
             raise InputError(f"{file}: the file is damaged, or not a run's ({error}).") from None
 
@@ -68,9 +65,6 @@ class Run:
 
     def data(self) -> Dataset:
         return Dataset(self.folder / MANIFEST, classes=self.classes)
-
-    def has_its_manifest(self) -> bool:
-        return _sha256(self.folder / MANIFEST) == self.manifest_sha256
 
     def save_model(self, model: Classifier) -> None:
         save_tensors(self.folder / WEIGHTS, model.state_dict(), {"classes": self.classes})
@@ -112,7 +106,7 @@ def writing_to(folder: Path) -> Iterator[None]:
     """Keep other jobs out of a folder, and clear away what a killed one left half-written."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / ".lock").acquire(timeout=0)
+        lock = FileLock(folder / LOCK).acquire(timeout=0)
     except Timeout:
         raise InputError(f"Another job is writing to {folder}.") from None
     with lock:

@@ -1,0 +1,35 @@
+"""The entry point. Whatever is the user's to fix comes out as one line, and a non-zero exit."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import CycloptsError
+
+from dctvision.base.console import warn
+from dctvision.base.errors import InputError
+from dctvision.cli.commands import app
+
+_BAD_INPUT, _BAD_USAGE, _INTERRUPTED = 1, 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        return int(app(arguments, exit_on_error=False, print_error=False) or 0)
+    except CycloptsError as error:
+        return _fail(f"{error} See --help.", _BAD_USAGE)
+    except InputError as error:
+        return _fail(str(error), _BAD_INPUT)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes on exit.
+        return _BAD_INPUT
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        return _fail(f"{where}{error.strerror or error}.", _BAD_INPUT)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+
+
+def _fail(message: str, status: int) -> int:
+    warn("Error: " + " ".join(message.split("\n")))
+    return status

@@ -1,0 +1,53 @@
+"""Results on stdout."""
+
+import csv
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from dctvision.base.console import is_first_rank, printable
+
+if TYPE_CHECKING:
+    from dctvision.report.tables import TextTable
+    from dctvision.workflows.evaluate import Prediction
+
+_WIDE = 10_000  # A file has no edge to wrap at.
+
+
+def show(tables: Iterable["TextTable"], lines: Iterable[str] = ()) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    if not is_first_rank():
+        return
+    width = None if sys.stdout.isatty() else _WIDE
+    console = Console(width=width, markup=False, highlight=False, emoji=False)
+    for whole in (table.shortened() for table in tables if table.rows):
+        columns = [
+            Column(
+                printable(name),
+                justify="left" if at < whole.text_columns else "right",
+                overflow="fold",
+            )
+            for at, name in enumerate(whole.header)
+        ]
+        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for row in whole.rows:
+            table.add_row(*map(printable, row))
+        console.print(printable(whole.title), style="bold")
+        console.print(table)
+        console.print(f"{whole.note}\n" if whole.note else "", style="dim")
+    for line in lines:
+        console.print(printable(line), soft_wrap=True)
+
+
+def show_predictions(predictions: Iterable["Prediction"]) -> None:
+    from dctvision.data.manifest import as_text, path_as_text
+
+    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["path", "label", "confidence"])
+    for path, label, confidence, _ in predictions:
+        if label is not None:
+            writer.writerow([path_as_text(path), as_text(label), f"{confidence:.4f}"])

@@ -1,0 +1,54 @@
+"""Thumbnails and contact sheets."""
+
+import base64
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib
+from PIL import Image, ImageDraw, ImageFont
+from torch import Tensor
+
+from dctvision.base.console import printable
+from dctvision.base.errors import ImageError
+from dctvision.base.files import replacing
+from dctvision.data.worker import load_image
+from dctvision.dct.pixels import to_rgb
+
+_COLUMNS, _GAP, _CAPTION = 8, 6, 20
+_THUMBNAIL = 128
+
+
+def as_picture(tiles: Tensor) -> Image.Image:
+    return Image.fromarray((255 * to_rgb(tiles)).round().byte().permute(1, 2, 0).numpy())
+
+
+def data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def thumbnail(path: str) -> str | None:
+    """The centre crop, which is what evaluation saw, as a data URL."""
+    try:
+        picture, file = as_picture(load_image(path, _THUMBNAIL)), io.BytesIO()
+    except ImageError:
+        return None
+    picture.save(file, "JPEG", quality=85)
+    return data_url(file.getvalue(), "jpeg")
+
+
+def write_contact_sheet(file: Path, cells: Sequence[tuple[str, Image.Image]]) -> None:
+    """Lay pictures of one size out in a grid, each over its caption."""
+    width, height = cells[0][1].width, cells[0][1].height + _CAPTION
+    columns = min(_COLUMNS, len(cells))
+    size = (_GAP + columns * (width + _GAP), _GAP + -(-len(cells) // columns) * (height + _GAP))
+    sheet = Image.new("RGB", size, "white")
+    font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 13)
+    for number, (caption, picture) in enumerate(cells):
+        cell = Image.new("RGB", (width, height), "white")
+        cell.paste(picture)
+        ImageDraw.Draw(cell).text((0, picture.height + 3), printable(caption[:200]), "black", font)
+        row, column = divmod(number, columns)
+        sheet.paste(cell, (_GAP + column * (width + _GAP), _GAP + row * (height + _GAP)))
+    with replacing(file) as partial:
+        sheet.save(partial, "PNG", compress_level=1)

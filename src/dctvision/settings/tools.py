@@ -1,0 +1,56 @@
+"""Settings of the commands that do not train."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from dctvision.settings.base import Count, Positive
+from dctvision.settings.data import DataSettings
+from dctvision.settings.training import AugmentSettings, MachineSettings, ModelSettings
+
+
+class EvalSettings(MachineSettings, DataSettings):
+    split: Literal["train", "val", "test", "all"] | None = None
+    """Which images to score. By default the test split, or else val, or else all."""
+
+
+class AuditSettings(MachineSettings, ModelSettings, DataSettings):
+    ni: bool = True
+    """Measure NI, with the features of --model. It needs splits or contexts."""
+    seed: int = 0
+    """Of every random choice."""
+
+
+class ContextSettings(MachineSettings, ModelSettings, DataSettings):
+    source: Literal["features", "headers"] = "features"
+    """Cluster the features of --model, or go by JPEG quality, subsampling and size."""
+    clusters: Annotated[int, Field(ge=2, le=1000)] = 3
+    """How many contexts to find among features."""
+    seed: int = 0
+    """Of every random choice."""
+
+
+class PreviewSettings(AugmentSettings, DataSettings):
+    operations: bool = False
+    """Show one image under each operation, beside its RGB counterpart, rather than a batch."""
+    count: Annotated[int, Field(ge=1, le=256)] = 24
+    """The number of images in the batch."""
+    size: Annotated[int, Field(le=512)] = 224
+    """The side of each picture in pixels, a multiple of 16."""
+    seed: int = 0
+    """Of every random choice."""
+
+
+class BenchSettings(AugmentSettings, MachineSettings, DataSettings):
+    model: str = "jpeg_ti"
+    """One of ours, or any of timm's. Its weights are random."""
+    size: Count | None = None
+    """The side of the input in pixels, a multiple of 16. By default the model's own."""
+    batch_size: Count | None = None
+    """By default 256 on a GPU, and 16 on a CPU."""
+    precision: Literal["fp32", "bf16", "fp16"] | None = None
+    """By default mixed precision on a GPU, and fp32 elsewhere."""
+    compile: bool = False
+    """Use torch.compile, which pays on a GPU."""
+    seconds: Positive = 2
+    """How long each measurement lasts, after warming up."""

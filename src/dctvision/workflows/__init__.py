@@ -1,0 +1,1 @@
+"""Whole jobs. Each is one call from Python, and one command."""

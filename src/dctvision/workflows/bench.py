@@ -1,0 +1,190 @@
+"""The seven measurements of "RGB no more", beside torchvision's pipeline."""
+
+import itertools
+import platform
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from dctvision.base.console import progress
+from dctvision.base.files import StrPath, refuse_existing, write_json
+from dctvision.data.batches import check_failures
+from dctvision.data.dataset import Dataset
+from dctvision.data.loader import default_threads
+from dctvision.data.rgb_loader import PictureTransform
+from dctvision.data.sampling import WeightedSampler
+from dctvision.data.table import Column
+from dctvision.data.worker import Job, Worker
+from dctvision.jpeg.fallback import decode_with_pillow
+from dctvision.jpeg.reader import read_source
+from dctvision.native.hashing import permutation
+from dctvision.settings.tools import BenchSettings
+from dctvision.settings.training import TrainSettings
+from dctvision.training.feeding import Feeder, crop_of
+from dctvision.training.learner import Learner, MicroBatch
+from dctvision.training.machine import Machine
+from dctvision.training.methods.base import Method
+from dctvision.training.run import build_model
+from dctvision.transforms.policy import make_policy
+from dctvision.workflows.common import Data, Result, open_data, resolve_model
+
+_MOST_FILES, _DRAWS, _CLASSES = 2048, 1 << 20, 1000
+_WARM_UP_STEPS = 3
+
+
+def bench(
+    data: Data, out: StrPath | None = None, *, overwrite: bool = False, **options: Any
+) -> Result:
+    """Time both pipelines on a sample of the data. Options are those of `BenchSettings`.
+
+    Latencies are in milliseconds per image, and all else in images per second. Given `out`, the
+    result is also written there as JSON.
+    """
+    chosen = BenchSettings.load(**options)
+    if out:
+        refuse_existing(Path(out), overwrite)
+    source, machine = open_data(data, chosen), Machine(chosen.device, chosen.precision)
+    sample = source.subset(permutation(len(source), 0)[:_MOST_FILES])
+    labels = Column(np.arange(len(sample)) % _CLASSES, [str(n) for n in range(_CLASSES)])
+    sample = sample.with_column("split", None).with_column("label", labels)
+    size = chosen.batch_size or (16 if machine.device.type == "cpu" else 256)
+    fixed = {"pretrained": False, "mixup": 0.2, "batch_size": size}
+    ours = resolve_model(
+        TrainSettings.part_of(chosen).but(threads=chosen.threads or default_threads(), **fixed)
+    )
+    theirs = ours.but(pipeline="rgb", model=ours.model.replace("jpeg_", "rgb_"))
+    if not chosen.augment:
+        theirs = theirs.but(augment="randaugment")
+    with machine.seeded(0):
+        benches = {"dctvision": _Bench(sample, ours, machine, chosen.seconds)}
+        sample = benches["dctvision"].keep_readable()
+        benches["torchvision"] = _Bench(sample, theirs, machine, chosen.seconds)
+        pipelines = _measure(benches)
+    is_cuda = machine.device.type == "cuda"
+    result = {
+        "device": torch.cuda.get_device_name(machine.device)
+        if is_cuda
+        else platform.machine() + " CPU",
+        **ours.model_dump(include={"model", "batch_size", "threads", "compile"}),
+        "precision": str(machine.dtype).removeprefix("torch."),
+        "files": len(sample),
+        "pipelines": pipelines,
+    }
+    if out:
+        write_json(Path(out), result)
+    return result
+
+
+def _measure(benches: dict[str, "_Bench"]) -> Result:
+    """The pipelines take turns, so that a change in the machine's load meets both."""
+    figures: Result = {name: {} for name in benches}
+    steps = {name: bench.measurements() for name, bench in benches.items()}
+    with progress("Measuring") as advance:
+        for turn in zip(*steps.values(), strict=True):
+            for name, (key, value) in zip(steps, turn, strict=True):
+                figures[name][key] = value
+                advance(1, key)
+    for each in figures.values():
+        for stage, model in (("train", "forward_backward"), ("eval", "forward")):
+            each[f"{stage}_limit"] = "loader" if each[f"{stage}_load"] < each[model] else "model"
+    return figures
+
+
+class _Bench:
+    def __init__(
+        self, data: Dataset, settings: TrainSettings, machine: Machine, seconds: float
+    ) -> None:
+        self._data, self._settings, self._machine, self._seconds = data, settings, machine, seconds
+        self._model = build_model(settings, data.classes, pretrained=False).to(machine.device)
+        self._feeder = Feeder(self._model, settings, machine)
+        self._learner = Learner(self._model, Method(settings, data), settings, machine)
+        self._forward = torch.compile(self._model) if settings.compile else self._model
+
+    def keep_readable(self) -> Dataset:
+        """One untimed pass, which also builds the index and fills the system's file cache."""
+        rows = [rows.numpy() for _, _, rows in self._feeder.images(self._data)]
+        check_failures(len(self._feeder.failures), len(self._data) if rows else 0)
+        self._data = self._data.subset(np.concatenate(rows))
+        return self._data
+
+    def measurements(self) -> Iterator[tuple[str, float]]:
+        yield from zip(("decode_ms", "augment_ms"), self._latencies(), strict=True)
+        yield "train_load_first_pass", self._rate(self._batches(True, index=False), _nothing)
+        yield "train_load", self._rate(self._batches(True), _nothing)
+        yield "eval_load", self._rate(self._batches(False), _nothing)
+        with closing(self._batches(True)) as batches:
+            resident = next(batches)
+        yield "forward_backward", self._rate((resident for _ in itertools.count()), self._train)
+        yield "forward", self._rate((resident for _ in itertools.count()), self._evaluate)
+        yield "train", self._rate(self._batches(True), self._train)
+        yield "eval", self._rate(self._batches(False), self._evaluate)
+
+    def _batches(self, train: bool, **options: Any) -> Any:
+        sampler = WeightedSampler(np.ones(len(self._data)), _DRAWS, 0)
+        size = self._settings.batch_size
+        return iter(self._feeder.images(self._data, size, train=train, sampler=sampler, **options))
+
+    def _train(self, images: Tensor, labels: Tensor) -> None:
+        self._learner.step([MicroBatch(images, labels, labels)], 1, 1e-3)
+
+    @torch.no_grad()
+    def _evaluate(self, images: Tensor, labels: Tensor) -> None:
+        if self._model.training:
+            self._model.eval()
+        with self._machine.autocast():
+            functional.cross_entropy(self._forward(images), labels)
+
+    def _rate(self, batches: Any, use: Callable[[Tensor, Tensor], None]) -> float:
+        """Time whole rounds of one batch per worker. Warming up uses what was made ahead."""
+        workers, images = self._settings.threads or 1, 0
+
+        def run(count: int) -> int:
+            done = 0
+            for batch, labels, _ in itertools.islice(batches, count):
+                use(batch, labels)
+                done += len(batch)
+            return done
+
+        with closing(batches):
+            run(max(_WARM_UP_STEPS, 2 * workers))
+            self._machine.synchronize()
+            started = time.perf_counter()
+            while time.perf_counter() - started < self._seconds and (done := run(workers)):
+                images += done
+            self._machine.synchronize()
+            return images / (time.perf_counter() - started)
+
+    def _latencies(self) -> tuple[float, float]:
+        """Our decode reads, checks and indexes a file. Augmenting then decodes the crop alone."""
+        settings, size, worker = self._settings, self._model.size, Worker()
+        policy = make_policy(settings.augment, settings.draws, settings.magnitude)
+        pictures = PictureTransform((size, size), True, crop_of(settings), policy)
+        job, totals, count = (
+            Job.for_one(size, crop_of(settings).record(True), policy),
+            np.zeros(2),
+            0,
+        )
+        while totals.sum() < self._seconds:
+            path, started = self._data.paths[count % len(self._data)], time.perf_counter()
+            if settings.pipeline == "dct":
+                file_bytes, job.keys[0] = worker.open(path), count
+                decoded = time.perf_counter()
+                worker.fill_slowly(job, 0, file_bytes)
+            else:
+                picture = decode_with_pillow(*read_source(path))
+                decoded = time.perf_counter()
+                pictures(picture, count)
+            totals += decoded - started, time.perf_counter() - decoded
+            count += 1
+        return tuple((1000 * totals / count).tolist())
+
+
+def _nothing(images: Tensor, labels: Tensor) -> None:
+    """Loading alone."""

@@ -1,0 +1,37 @@
+"""The whole story on drawn images: a biased split, plain training, and a method that resists."""
+
+from pathlib import Path
+from typing import Any
+
+from dctvision.base.console import notice
+from dctvision.base.files import StrPath, refuse_existing
+from dctvision.workflows.common import Result
+from dctvision.workflows.demo_data import draw_dataset
+from dctvision.workflows.train import train
+
+_PER_GROUP = 300
+
+
+def demo(out: StrPath | None = None, *, overwrite: bool = False, **options: Any) -> Result:
+    """Draw images into `out/data`, train ERM into `out/erm`, and the default method into `out`.
+
+    By default `out` is a new folder under `runs/`. Options are those of `train`.
+    """
+    folder = Path(out) if out else _new_folder()
+    refuse_existing(folder, overwrite)
+    notice(
+        "Drawing four patterns on four backdrops. In training, each pattern favours one backdrop."
+    )
+    draw_dataset(folder / "data", _PER_GROUP)
+    erm = train(
+        folder / "data", folder / "erm", "demo", overwrite=True, **options | {"method": "erm"}
+    )
+    ours = train(folder / "data", folder, "demo", overwrite=True, baseline=erm, **options)
+    return {"out": str(folder), "erm": erm, "default": ours}
+
+
+def _new_folder() -> Path:
+    number = 1
+    while (folder := Path("runs", f"demo-{number}")).exists():
+        number += 1
+    return folder

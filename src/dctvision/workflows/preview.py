@@ -1,0 +1,62 @@
+"""Pictures of what a model is fed."""
+
+from pathlib import Path
+from typing import Any
+
+from dctvision.base.errors import InputError
+from dctvision.base.files import StrPath, refuse_existing
+from dctvision.data.dataset import Dataset
+from dctvision.data.loader import Loader
+from dctvision.native.hashing import permutation
+from dctvision.report.pictures import as_picture, write_contact_sheet
+from dctvision.settings.tools import PreviewSettings
+from dctvision.transforms.ops.registry import OPERATIONS
+from dctvision.transforms.policy import Policy, make_policy
+from dctvision.transforms.rgb import apply_to_picture
+from dctvision.workflows.common import Data, open_data
+
+_CENTER = (0.5, 0.5)
+_VISIBLE_MAGNITUDE = 6
+
+
+def preview(data: Data, out: StrPath, *, overwrite: bool = False, **options: Any) -> Path:
+    """Write a labelled contact sheet as a PNG file. Options are those of `PreviewSettings`."""
+    chosen, file = PreviewSettings.load(**options), Path(out)
+    if file.suffix.lower() != ".png":
+        raise InputError(f"--out is {str(out)!r}; a preview's name should end in .png.")
+    refuse_existing(file, overwrite)
+    source = open_data(data, chosen)
+    if source.paths.holds(file):
+        raise InputError(f"{file} is one of the images. Choose another --out.")
+    write_contact_sheet(file, (_operations if chosen.operations else _batch)(source, chosen))
+    return file
+
+
+def _batch(data: Dataset, chosen: PreviewSettings) -> list[tuple[str, Any]]:
+    policy = make_policy(chosen.augment or "jpeg-s", chosen.draws, chosen.magnitude)
+    options = {"seed": chosen.seed, "with_rows": True, "index": False}
+    tiles, labels, rows = next(
+        iter(Loader(data, chosen.count, chosen.size, True, policy, **options))
+    )
+    names = [Path(data.paths[row]).name for row in rows.tolist()]
+    captions = [data.classes[label] for label in labels] if data.classes else names
+    return list(zip(captions, map(as_picture, tiles), strict=True))
+
+
+def _operations(data: Dataset, chosen: PreviewSettings) -> list[tuple[str, Any]]:
+    """One image under each operation, beside the same done to its pixels."""
+    order = permutation(len(data), chosen.seed).tolist()
+    loader = Loader(data, 1, chosen.size, sampler=order, skip_errors=True, index=False)
+    batch = next(iter(loader), None)
+    if batch is None:
+        raise InputError(f"None of the images in {data.name} could be read.")
+    tiles = batch[0][0]
+    original, policy = as_picture(tiles), make_policy(chosen.augment or Policy(list(OPERATIONS)))
+    magnitude = _VISIBLE_MAGNITUDE if chosen.magnitude is None else chosen.magnitude
+    cells = [("original", original)] * 2
+    for step in policy.parsed():
+        name, amount = step.operation.name, sum(step.amounts(magnitude)) / 2
+        caption = f"{name} {amount:.3g}" if step.operation.at_magnitude else name
+        cells.append((caption, as_picture(step.operation(tiles, amount, _CENTER))))
+        cells.append((f"{name} in RGB", apply_to_picture(original, name, amount, _CENTER)))
+    return cells
