@@ -42,6 +42,6 @@ def _draw(concept: str, context: str, rng: np.random.Generator) -> Array:
     angle, period = rng.normal(0, 0.12), rng.uniform(14, 20)
     x, y = x * np.cos(angle) - y * np.sin(angle), x * np.sin(angle) + y * np.cos(angle)
     pattern = np.tanh(2 * _PATTERNS[concept](x / period, y / period))[..., None]
-    thing = rng.uniform(100, 156) + rng.uniform(12, 70) * pattern
+    thing = rng.uniform(100, 156) + rng.uniform(1, 24) * pattern
     pixels = backdrop + inside * (thing - backdrop) + rng.normal(0, 4, (_SIDE, _SIDE, 3))
     return pixels.clip(0, 255).astype(np.uint8)
