@@ -30,7 +30,9 @@ class Work:
         self.paths, self.size = list(paths) * repeats, size
 
     def ours(self, train=True, threads=1, first=False, **options):
-        loader = dv.Loader(dv.Dataset(self.paths), BATCH, self.size, train, threads=threads, **options)
+        loader = dv.Loader(
+            dv.Dataset(self.paths), BATCH, self.size, train, threads=threads, **options
+        )
 
         def one_pass():
             with tempfile.TemporaryDirectory() as empty, _index_in(empty if first else None):
@@ -96,23 +98,49 @@ def contests(photos, camera, small, pillow_simd, scratch):
     paths = list(dv.Dataset(photos, "none").paths)
     work = Work(paths)
     yield "random crops", lambda: (work, {"ours": work.ours(), **work.turbo()})
-    yield "with jpeg-s", lambda: (work, {"ours": work.ours(augment="jpeg-s"), "no policy": work.ours(), "usual recipe": work.peer(UsualRecipe(224))})
+    yield (
+        "with jpeg-s",
+        lambda: (
+            work,
+            {
+                "ours": work.ours(augment="jpeg-s"),
+                "no policy": work.ours(),
+                "usual recipe": work.peer(UsualRecipe(224)),
+            },
+        ),
+    )
     yield "centre crops", lambda: (work, {"ours": work.ours(False), **work.turbo(False)})
     yield "first pass", lambda: (work, {"ours": work.ours(first=True), **work.turbo()})
-    yield "single pass", lambda: (work, {"ours": work.ours(False, index=False), **work.turbo(False)})
+    yield (
+        "single pass",
+        lambda: (work, {"ours": work.ours(False, index=False), **work.turbo(False)}),
+    )
     long = Work(paths, repeats=3)
-    yield "two threads", lambda: (long, {"ours": long.ours(threads=2), "one thread": long.ours(), **long.turbo(threads=2)})
+    yield (
+        "two threads",
+        lambda: (
+            long,
+            {"ours": long.ours(threads=2), "one thread": long.ours(), **long.turbo(threads=2)},
+        ),
+    )
 
     def against_turbo(work, **more):
         return work, {"ours": work.ours(), **work.turbo(), **more}
 
     def square(side):
         work = Work(resaved(paths, scratch / str(side), side, quality=75, subsampling=2), repeats=2)
-        return against_turbo(work, **({"Pillow-SIMD": work.pillow_simd(pillow_simd)} if pillow_simd else {}))
+        return against_turbo(
+            work, **({"Pillow-SIMD": work.pillow_simd(pillow_simd)} if pillow_simd else {})
+        )
 
     yield "512 squared", lambda: square(512)
     yield "256 squared", lambda: square(256)
-    yield "progressive", lambda: against_turbo(Work(resaved(paths[:200], scratch / "p", quality=85, progressive=True)))
+    yield (
+        "progressive",
+        lambda: against_turbo(
+            Work(resaved(paths[:200], scratch / "p", quality=85, progressive=True))
+        ),
+    )
     if camera:
         yield "camera", lambda: against_turbo(Work(dv.Dataset(camera, "none").paths, repeats=8))
     if small:
@@ -143,7 +171,11 @@ def main(
             if not only or name in only:
                 work, passes = prepare()
                 results[name] = times = race(len(work.paths), passes, rounds)
-                others = (f"{k} {t:.3f} ({t / times['ours']:.2f}×)" for k, t in times.items() if k != "ours")
+                others = (
+                    f"{k} {t:.3f} ({t / times['ours']:.2f}×)"
+                    for k, t in times.items()
+                    if k != "ours"
+                )
                 print(f"{name:20} ours {times['ours']:.3f} ms; {', '.join(others)}", flush=True)
     if out:
         out.write_text(json.dumps(results, indent=2) + "\n")

@@ -67,7 +67,11 @@ class Turbo:
 
     def __call__(self, paths):
         slots = iter(range(len(paths)))
-        list(self.pool.map(lambda _: [self.load(paths[i], self.batch[i]) for i in slots], range(self.threads)))
+        list(
+            self.pool.map(
+                lambda _: [self.load(paths[i], self.batch[i]) for i in slots], range(self.threads)
+            )
+        )
 
     def load(self, path, out):
         tj = self.library
@@ -88,8 +92,13 @@ class Turbo:
         margin = x % (_MCU_WIDTHS[tj.tj3Get(handle, _SUBSAMPLING)] // shrink)
         pixels = np.empty((h, w + margin, 3), np.uint8)
         failed = tj.tj3SetCroppingRegion(handle, _Region(x - margin, y, w + margin, h))
-        if failed or tj.tj3Decompress8(handle, data, length, ctypes.c_void_p(pixels.ctypes.data), 0, 0):
-            pixels, margin = np.asarray(Image.open(path).convert("RGB").reduce(shrink))[y : y + h, x : x + w], 0
+        if failed or tj.tj3Decompress8(
+            handle, data, length, ctypes.c_void_p(pixels.ctypes.data), 0, 0
+        ):
+            pixels, margin = (
+                np.asarray(Image.open(path).convert("RGB").reduce(shrink))[y : y + h, x : x + w],
+                0,
+            )
         shrinks = self.antialias and max(w, h) > self.size
         method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
         cv2.resize(pixels[:, margin:], (self.size, self.size), out, interpolation=method)

@@ -1,0 +1,99 @@
+"""Crops against Pillow's, for every kind of file."""
+
+import numpy as np
+import pytest
+from helpers import encode, luma_psnr, picture, pillow_crop, pixels_of, psnr, real_data, upright
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import dctvision as dv
+
+SHARE = st.floats(0, 1)
+
+
+@given(
+    st.integers(1, 8),
+    st.integers(0, 2),
+    SHARE,
+    SHARE,
+    SHARE,
+    SHARE,
+    st.sampled_from([16, 48, (32, 80), 160]),
+)
+def test_any_box_in_any_orientation_matches_pillow(orientation, subsampling, x, y, w, h, size):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    content = encode(picture(203, 141), exif=exif, subsampling=subsampling)
+    image = upright(content)
+    w, h = 2 + w * (image.width - 2), 2 + h * (image.height - 2)
+    box = (x * (image.width - w), y * (image.height - h), w, h)
+    tiles, reference = dv.load_image(content, size, box), pillow_crop(image, size, box)
+    assert luma_psnr(tiles, reference) > 45
+    assert psnr(pixels_of(tiles), reference) > 34
+
+
+@pytest.mark.parametrize("name", ["photos", "camera"])
+def test_real_photos_match_pillow(name):
+    data, rng, centred, anywhere = dv.Dataset(real_data(name)), np.random.default_rng(0), [], []
+    for (tiles, _), path in zip(dv.Loader(data, 1), data.paths, strict=True):
+        image = upright(path)
+        centred.append(luma_psnr(tiles[0], pillow_crop(image, 224)))
+        sides = rng.uniform(0.05, 1, 2) * image.size
+        corner = rng.choice([0, 1, rng.random()], 2) * (image.size - sides)
+        box = (*corner, *sides)
+        anywhere.append(luma_psnr(dv.load_image(path, 224, box), pillow_crop(image, 224, box)))
+    for each in (centred, anywhere):
+        print(f"{name}: median {np.median(each):.1f} dB, least {min(each):.1f} dB")
+        assert np.median(each) >= 45 and min(each) >= 30
+
+
+def test_every_real_file_that_pillow_opens_matches_it():
+    opened = 0
+    for path in dv.Dataset([real_data("formats")]).paths:
+        try:
+            image = upright(path)
+        except OSError:
+            with pytest.raises(dv.ImageError, match=path.rpartition("/")[2]):
+                dv.load_image(path)
+            continue
+        box = (0, 0, *image.size)
+        tiles, reference = dv.load_image(path, 128, box), pillow_crop(image, 128, box)
+        assert luma_psnr(tiles, reference) > 30, path
+        assert psnr(pixels_of(tiles).clip(0, 255), reference) > 22, path
+        opened += 1
+    assert opened > 150
+
+
+@pytest.mark.parametrize(
+    ("format", "mode"),
+    [
+        *((f, "RGB") for f in ("PNG", "WEBP", "BMP", "TIFF")),
+        ("GIF", "P"),
+        ("PNG", "P"),
+        ("PNG", "1"),
+        ("JPEG", "CMYK"),
+        ("TIFF", "CMYK"),
+    ],
+)
+def test_other_formats_match_pillow(format, mode):
+    content = encode(picture().convert(mode), format)
+    assert luma_psnr(dv.load_image(content, 64), pillow_crop(upright(content), 64)) > 38
+
+
+def test_transparency_is_white():
+    palette = Image.new("P", (20, 20), 0)
+    files = [encode(Image.new(mode, (20, 20)), "PNG") for mode in ("RGBA", "LA")]
+    for content in [*files, encode(palette, "GIF", transparency=0)]:
+        assert dv.to_rgb(dv.load_image(content, 16)).min() > 0.99
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF"])
+def test_sixteen_bits_are_scaled_not_clipped(format):
+    content = encode(Image.fromarray(np.full((20, 20), 100 * 257, np.uint16)), format)
+    np.testing.assert_allclose(pixels_of(dv.load_image(content, 16)), 100, atol=0.5)
+
+
+def test_a_box_outside_the_picture_is_refused():
+    with pytest.raises(dv.InputError, match="96x80"):
+        dv.load_image(encode(picture()), 32, (50, 0, 50, 50))
