@@ -94,7 +94,9 @@ def test_the_end_marker_is_optional_and_may_be_followed(progressive):
 def test_every_truncation_is_refused_even_outside_the_crop(options):
     content = encode(picture(48, 64), **options)
     for length in range(1, len(content) - 3, 7):
-        for cut in (content[:length], content[:length] + b"\xff\xd9"):
+        # Whole scans and an end marker make a valid, coarser JPEG.
+        ends_scan = re.search(rb"\xff[\xc4\xda]", content[length - 1 : length + 2])
+        for cut in (content[:length], content[:length] + b"\xff\xd9")[: 1 if ends_scan else 2]:
             with pytest.raises(dv.ImageError):
                 dv.load_image(cut, 16, (0, 0, 8, 8))
 

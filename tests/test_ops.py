@@ -131,8 +131,9 @@ def test_every_operation_is_tested_by_value():
 @pytest.mark.parametrize("name", EXACT)
 def test_equal_to_rounding(name):
     amount, expected = EXACT[name]
-    error = np.abs(ycc_of(apply(name, amount)) - expected)
-    assert error.max() < 1.6 and error.mean() < 0.3
+    error = ycc_of(apply(name, amount)) - expected
+    for plane, side in enumerate((8, 16, 16)):  # No coefficient is off by more than rounding.
+        assert np.abs(block_dct(error[..., plane], side)).max() * 8 / side < 0.51
     assert np.abs(expected - YCC).max() > 1.6
 
 

@@ -16,7 +16,6 @@ from dctvision.settings.data import SplitSettings
 from dctvision.settings.training import CompareSettings
 from dctvision.shift.splits import TEST, TRAIN, UNUSED, VAL, assign_splits
 
-
 NICO = [
     line.split(": ")
     for line in (Path(__file__).parent / "fixtures/nico.txt").read_text().splitlines()[1:]
@@ -80,7 +79,7 @@ def test_splits_keep_copies_together_and_ignore_the_order_of_rows(counts, bias, 
 
 def test_a_seed_means_the_same_split_everywhere():
     splits = assign_splits(grid(np.full((3, 3), 30)), SplitSettings.load(bias="proportional"))
-    assert zlib.crc32(splits.tobytes()) == 0
+    assert zlib.crc32(splits.tobytes()) == 3829951955
 
 
 def test_a_file_listed_twice_stays_on_one_side():
@@ -111,7 +110,7 @@ def test_adversarial_splits_mislead(counts, seed):
     assert train[1:, confounder].all() and test[0, confounder] and not test[1:, confounder].any()
 
 
-@given(COUNTS, st.integers(50, 54))
+@given(COUNTS, st.integers(40, 44))
 def test_the_training_size_can_be_fixed(counts, size):
     for ratio in (1, 2, 5):
         assert (

@@ -266,7 +266,6 @@ def test_the_first_format_still_opens(tmp_path):
     folder = Path(
         shutil.copytree(Path(__file__).parent / "fixtures/run-format-1", tmp_path / "run")
     )
-    make_tree(folder / "images", 6)
     saved = json.loads((folder / "metrics.json").read_text())
     assert dv.evaluate(folder, folder / "manifest.csv")["test"]["groups"] == saved["test"]["groups"]
     assert dv.train(None, folder, resume=True)["history"] == saved["history"]

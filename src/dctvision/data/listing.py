@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from dctvision.base.console import notice
 
 _IMAGE_SUFFIXES = frozenset(
-    "jpg jpeg jpe jfif pjpeg pjp mpo png apng webp gif bmp dib tif tiff ppm pgm pbm pnm avif jp2"
-    " heic heif".split()  # Pillow needs a plugin for the last two; without it they are named.
+    ["jpg", "jpeg", "jpe", "jfif", "pjpeg", "pjp", "mpo", "png", "apng", "webp", "gif", "bmp", "dib", "tif", "tiff", "ppm", "pgm", "pbm", "pnm", "avif", "jp2", "heic", "heif"]  # Pillow needs a plugin for the last two; without it they are named.
 )
-_OTHER_SUFFIXES = frozenset("txt csv tsv json xml md html db ini npy npz mat zip py yaml".split())
+_OTHER_SUFFIXES = frozenset(["txt", "csv", "tsv", "json", "xml", "md", "html", "db", "ini", "npy", "npz", "mat", "zip", "py", "yaml"])
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
 _CLUTTER = frozenset(["__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found", "__pycache__"])
 

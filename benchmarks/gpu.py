@@ -1,0 +1,188 @@
+"""The CUDA tests, then ViT training and evaluation from end to end, with four sources of batches.
+
+python benchmarks/gpu.py [--data PHOTOS] [--out FILE.json]
+"""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cyclopts
+import numpy as np
+import timm
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader
+from torchvision import io
+from torchvision.transforms import v2
+
+import dctvision as dv
+
+MODELS = ["vit_tiny_patch16_224", "vit_small_patch16_224"]
+DRAWS = 1 << 20
+
+
+def generate(folder, count=512):
+    """Files of ImageNet's usual size and weight, about 110 kB."""
+    rng = np.random.default_rng(0)
+    for number in range(count):
+        layers = [rng.integers(0, 256, (375 // s, 500 // s, 3), np.uint8) for s in (50, 12, 3)]
+        sized = [np.asarray(Image.fromarray(a).resize((500, 375), Image.BICUBIC)) for a in layers]
+        pixels = np.average(sized, 0, [6, 2, 1]) + rng.normal(0, 4, (375, 500, 1))
+        picture = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+        picture.save(f"{folder}/{number}.jpg", quality=94, subsampling=0)
+
+
+def framing(train):
+    if train:
+        return v2.Compose([v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()])
+    return v2.Compose([v2.Resize(256), v2.CenterCrop(224)])
+
+
+class Pictures(torch.utils.data.Dataset):
+    """torchvision at its quickest on a CPU: its own decoder, and uint8 all the way to the device."""
+
+    def __init__(self, paths, train):
+        self.paths, self.frame = paths, framing(train)
+
+    def __len__(self):
+        return DRAWS
+
+    def __getitem__(self, number):
+        return self.frame(io.decode_image(self.paths[number % len(self.paths)], mode="RGB"))
+
+
+class Sources:
+    def __init__(self, paths, batch_size, cores, device):
+        self.paths, self.batch_size, self.cores, self.device = paths, batch_size, cores, device
+
+    def ours(self, train):
+        rows = np.arange(DRAWS) % len(self.paths)
+        options = {"threads": max(self.cores - 1, 1), "device": self.device, "sampler": rows}
+        for tiles, _ in dv.Loader(dv.Dataset(self.paths), self.batch_size, 224, train, **options):
+            yield tiles
+
+    def dataloader(self, train, workers):
+        options = {"num_workers": workers, "pin_memory": self.device == "cuda"}
+        for pixels in DataLoader(Pictures(self.paths, train), self.batch_size, **options):
+            yield pixels.to(self.device, non_blocking=True)
+
+    def nvjpeg(self, train):
+        frame, paths = framing(train), itertools.cycle(self.paths)
+
+        def read():
+            return [io.read_file(path) for path in itertools.islice(paths, self.batch_size)]
+
+        with ThreadPoolExecutor(1) as pool:
+            ahead = pool.submit(read)
+            while True:
+                files, ahead = ahead.result(), pool.submit(read)
+                decoded = io.decode_jpeg(files, io.ImageReadMode.RGB, self.device)
+                yield torch.stack([frame(image) for image in decoded])
+
+
+def stepper(model, train, device, compile):
+    model = model.to(device).train(train)
+    forward = torch.compile(model) if compile else model
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
+
+    def step(images):
+        with torch.autocast(device, torch.bfloat16), torch.set_grad_enabled(train):
+            labels = torch.zeros(len(images), dtype=torch.long, device=device)
+            loss = torch.nn.functional.cross_entropy(forward(images), labels)
+        if train:
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+    return step
+
+
+def rate(batches, step, device, seconds, round_size):
+    """Images per second over whole rounds, after warming up has used what was made ahead."""
+
+    def run(count):
+        return sum(step(images) or len(images) for images in itertools.islice(batches, count))
+
+    synchronize = torch.cuda.synchronize if device == "cuda" else lambda: None
+    run(2 * round_size + 2)
+    synchronize()
+    started, done = time.perf_counter(), 0
+    while time.perf_counter() - started < seconds:
+        done += run(round_size)
+    synchronize()
+    return done / (time.perf_counter() - started)
+
+
+class Normalize(torch.nn.Module):
+    def forward(self, pixels):
+        return pixels / 127.5 - 1
+
+
+def measure(sources, names, seconds, compile):
+    device, cores, figures = sources.device, sources.cores, {}
+    for _ in dv.Loader(dv.Dataset(sources.paths), 256, 16):  # Builds the index.
+        pass
+    counts = sorted({max(cores - 2, 1), cores, cores + cores // 2})
+    speeds = {
+        n: rate(sources.dataloader(True, n), lambda _: None, device, seconds / 2, n) for n in counts
+    }
+    workers = max(speeds, key=speeds.get)
+    for name, train in itertools.product(names, (True, False)):
+        ours = stepper(dv.create_model(name), train, device, compile)
+        theirs = stepper(
+            torch.nn.Sequential(Normalize(), timm.create_model(name)), train, device, compile
+        )
+        runs = {
+            "model alone": (itertools.repeat(next(sources.ours(train))), ours, 2),
+            "dctvision": (sources.ours(train), ours, 2),
+            "DataLoader": (sources.dataloader(train, workers), theirs, workers),
+            "nvJPEG" if device == "cuda" else "decode_jpeg": (sources.nvjpeg(train), theirs, 2),
+        }
+        key = f"{name} {'train' if train else 'eval'}"
+        figures[key] = {}
+        for source in list(runs):
+            batches, step, round_size = runs.pop(source)
+            figures[key][source] = round(rate(batches, step, device, seconds, round_size), 1)
+        print(key, figures[key], flush=True)
+    return {"workers": workers, "images_per_second": figures}
+
+
+def main(
+    *,
+    data: str | None = None,
+    out: Path | None = None,
+    cores: int = 8,
+    batch_size: int = 256,
+    seconds: float = 4,
+    models: list[str] = MODELS,
+    compile: bool = True,
+):
+    """Without a GPU, try it with: --batch-size 2 --seconds 0.5 --no-compile"""
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    tests = subprocess.run(
+        [sys.executable, "-m", "pytest", "tests/test_cuda.py"], cwd=Path(__file__).parents[1]
+    )
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    os.sched_setaffinity(0, allowed)
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as scratch:
+        if data is None:
+            generate(scratch)
+        paths = list(dv.Dataset(data or scratch, "none").paths)[:4096]
+        result = measure(Sources(paths, batch_size, len(allowed), device), models, seconds, compile)
+    name = torch.cuda.get_device_name() if device == "cuda" else "CPU"
+    result |= {"device": name, "cores": len(allowed), "tests_passed": tests.returncode == 0}
+    if out:
+        out.write_text(json.dumps(result, indent=2) + "\n")
+    return tests.returncode
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)
