@@ -46,7 +46,7 @@ def framing(train):
 
 
 class Pictures(torch.utils.data.Dataset):
-    """torchvision at its quickest on a CPU: its own decoder, and uint8 all the way to the device."""
+    """torchvision at its quickest on a CPU: its own decoder, and uint8 up to the device."""
 
     def __init__(self, paths, train):
         self.paths, self.frame = paths, framing(train)

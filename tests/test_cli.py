@@ -12,7 +12,7 @@ from PIL import Image
 import dctvision as dv
 from dctvision.cli.main import main
 
-COMMANDS = ["demo", "train", "eval", "predict", "export", "preview", "split", "contexts", "audit", "compare", "bench"]
+COMMANDS = ("demo train eval predict export preview split contexts audit compare bench").split()
 
 
 def call(capsys, *arguments):
@@ -26,7 +26,7 @@ def test_help_has_an_example(capsys, command):
 
 
 def test_help_loads_nothing_heavy():
-    script = "import sys; from dctvision.cli.main import main; main(['train', '--help']); print(*sys.modules)"
+    script = "import sys, dctvision.cli.main as m; m.main(['train', '-h']); print(*sys.modules)"
     assert not {"torch", "numpy", "numba"} & set(python("-c", script).stdout.split())
 
 
@@ -92,9 +92,16 @@ def test_predict_names_bad_files_and_does_the_rest(capsys, run, tree, tmp_path, 
 
 
 def test_split_prints_counts_and_ratios(capsys, tree, tmp_path):
-    options = (
-        ["--layout", "class/context", "--bias", "proportional", "--train-ratio", "4:1", "--test-ratio", "1:2"]
-    )
+    options = [
+        "--layout",
+        "class/context",
+        "--bias",
+        "proportional",
+        "--train-ratio",
+        "4:1",
+        "--test-ratio",
+        "1:2",
+    ]
     status, out, _ = call(capsys, "split", tree, *options, "--out", tmp_path / "s.csv")
     assert status == 0 and "4:1" in out and "1:2" in out
     assert sorted(dv.Dataset(tmp_path / "s.csv", split="train").counts()[0]) == [2, 8]
@@ -108,7 +115,7 @@ def test_preview(capsys, tree, tmp_path):
 
 
 def test_bench(capsys, tree, tmp_path):
-    options = ["--size", "32", "--seconds", "0.05", "--batch-size", "4", "--threads", "1"]
+    options = "--size 32 --seconds 0.05 --batch-size 4 --threads 1".split()
     status, out, _ = call(capsys, "bench", tree / "cat", *options, "--out", tmp_path / "b.json")
     assert status == 0 and "limits training" in out
     for figures in json.loads((tmp_path / "b.json").read_text())["pipelines"].values():

@@ -34,7 +34,12 @@ def cache_folder(kind: str, key: bytes) -> Path:
 @functools.cache
 def _private_root() -> Path:
     root, owner = tempfile.mkdtemp(prefix="dctvision-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(root, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:  # Not in a forked child.
+            shutil.rmtree(root, ignore_errors=True)
+
     return Path(root)
 
 

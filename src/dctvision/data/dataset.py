@@ -182,7 +182,7 @@ def _is_waterbirds(folder: Path) -> bool:
 
 def _read_paths(sources: Iterable[StrPath]) -> Table:
     paths: list[str] = []
-    for source in map(os.fspath, sources):
+    for source in map(str, sources):
         if "\0" in source:
             raise InputError(f"{source!r} is not a path.")
         if os.path.isdir(source):

@@ -57,7 +57,7 @@ def _name(folder: str) -> str:
 
 
 def _take_splits(root: Path, folders: list[_Folder]) -> None:
-    """Find a level that has only the names of splits. One name is not enough: trains are a class."""
+    """Find a level with only the names of splits. One among others may be a class: trains."""
     for level in range(max(len(folder.parts) for folder in folders)):
         names = {folder.parts[level] for folder in folders if len(folder.parts) > level}
         others = sorted(name for name in names if name.lower() not in SPLIT_NAMES)
@@ -115,9 +115,9 @@ def _guess_layout(
         return "class"  # Albums within a class's folder belong to that class.
     above = [{part.lower()} for part in root.resolve().parts[-2:]]
     above += [{str(name).lower() for name in level} for level in names[: varying[-2]]]
-    if len(varying) <= 3 and any(level <= _NICO_SUPERCLASSES for level in above):
-        if len(varying) == 3 or any("nico" in part.lower() for part in root.resolve().parts[-3:]):
-            return "/".join(["superclass", "class", "context"][-len(varying) :])
+    is_nico = len(varying) == 3 or "nico" in "/".join(root.resolve().parts[-3:]).lower()
+    if is_nico and len(varying) <= 3 and any(level <= _NICO_SUPERCLASSES for level in above):
+        return "/".join(["superclass", "class", "context"][-len(varying) :])
     example = "/".join(max(folders, key=lambda folder: len(folder.parts)).parts)
     more = "superclass/class/context" if len(varying) > 2 else "class"
     raise InputError(

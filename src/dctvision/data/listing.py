@@ -5,10 +5,12 @@ from collections.abc import Iterator
 
 from dctvision.base.console import notice
 
+# Pillow needs a plugin for the last two. Without it they are refused by name, not passed over.
 _IMAGE_SUFFIXES = frozenset(
-    ["jpg", "jpeg", "jpe", "jfif", "pjpeg", "pjp", "mpo", "png", "apng", "webp", "gif", "bmp", "dib", "tif", "tiff", "ppm", "pgm", "pbm", "pnm", "avif", "jp2", "heic", "heif"]  # Pillow needs a plugin for the last two; without it they are named.
+    "jpg jpeg jpe jfif pjpeg pjp mpo png apng webp gif bmp dib tif tiff ppm pgm pbm pnm avif jp2"
+    " heic heif".split()
 )
-_OTHER_SUFFIXES = frozenset(["txt", "csv", "tsv", "json", "xml", "md", "html", "db", "ini", "npy", "npz", "mat", "zip", "py", "yaml"])
+_OTHER_SUFFIXES = frozenset("txt csv tsv json xml md html db ini npy npz mat zip py yaml".split())
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
 _CLUTTER = frozenset(["__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found", "__pycache__"])
 

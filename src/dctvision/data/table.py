@@ -69,11 +69,10 @@ class PathsBuilder:
         return self
 
     def finish(self) -> Paths:
-        edges, root = np.concatenate(self._ends), os.path.commonprefix(self._extremes)
+        edges = np.concatenate(self._ends)
+        root = os.path.dirname(os.path.commonprefix(self._extremes))  # noqa: RUF071
         names = np.frombuffer(self._names, np.uint8)
-        return Paths(
-            names, np.stack([edges[:-1], edges[1:]], 1), os.fsencode(os.path.dirname(root))
-        )
+        return Paths(names, np.stack([edges[:-1], edges[1:]], 1), os.fsencode(root))
 
 
 def tidy(name: str) -> str:

@@ -70,7 +70,7 @@ def prepare_rows(decoder: Record, size: int, end_row: int, end_col: int) -> None
 
 @macro
 def fetch_mcus(decoder: Record, row: int, rows: int, col: int, cols: int) -> tuple[Array, int, int]:
-    """Return coefficients, where the rectangle starts in them (-1 on failure), and its row stride."""
+    """Return coefficients, where the rectangle starts in them (-1 on failure), and its stride."""
     if decoder.seekable:
         origin, stride = band_layout(decoder, cols)
         mcus = reserve(decoder.coefficients, rows * stride + origin, np.int16)

@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 from numba import types
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from dctvision.base.errors import ImageError
 from dctvision.dct.matrices import RGB_TO_YCC, dct_matrix
@@ -53,7 +53,7 @@ def decode_with_pillow(name: str, data: bytes) -> Image.Image:
     try:
         picture = Image.open(io.BytesIO(data))
         if picture.format in _NOT_PICTURES:
-            raise Image.UnidentifiedImageError
+            raise UnidentifiedImageError
         if picture.width * picture.height > MAX_HELD_PIXELS:
             raise ImageError(name, too_large.format(width=picture.width, height=picture.height))
         picture.load()
@@ -63,7 +63,7 @@ def decode_with_pillow(name: str, data: bytes) -> Image.Image:
         raise
     except Image.DecompressionBombError:
         raise ImageError(name, too_large.replace("{width}x{height}", "its size")) from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         reason = "a kind of JPEG that is not supported (12-bit or hierarchical)"
         is_jpeg = data.startswith(b"\xff\xd8")
         raise ImageError(name, f"{reason if is_jpeg else 'not an image'}.") from None

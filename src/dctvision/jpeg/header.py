@@ -6,7 +6,7 @@ from dctvision.jpeg.huffman import prepare_table
 from dctvision.jpeg.orientation import exif_orientation, matches, xmp_orientation
 from dctvision.jpeg.state import MAX_COMPONENTS, MAX_MCU_BLOCKS, PLACE_OF_ZIGZAG
 from dctvision.jpeg.status import MAX_PIXELS, Status
-from dctvision.native.jit import Array, Record, kernel
+from dctvision.native.jit import Array, Record, int64, kernel
 
 _SOF0, _SOF2, _DHT, _SOF15 = 0xC0, 0xC2, 0xC4, 0xCF
 _RST0, _SOI, _EOI, _SOS, _DQT, _DRI = 0xD0, 0xD8, 0xD9, 0xDA, 0xDB, 0xDD
@@ -18,7 +18,7 @@ _R, _G, _B = b"RGB"
 
 @kernel
 def _word(data: Array, at: int) -> int:
-    return int(np.int64(data[at]) << 8 | data[at + 1])
+    return int(int64(data[at]) << 8 | data[at + 1])
 
 
 @kernel
@@ -69,7 +69,7 @@ def read_next_scan(decoder: Record, data: Array) -> Status:
         if marker == _APP1 and decoder.orientation < 0:
             decoder.orientation = exif_orientation(segment)
             from_xmp = max(from_xmp, xmp_orientation(segment))
-        status = _read_segment(decoder, np.int64(marker), segment)
+        status = _read_segment(decoder, int64(marker), segment)
         if status != Status.OK:
             return status
 
@@ -141,7 +141,7 @@ def _read_quant_tables(decoder: Record, segment: Array) -> Status:
         if table > 3 or end > segment.size:
             return Status.BAD_TABLE
         for k in range(64):
-            step = _word(segment, at + 1 + 2 * k) if wide else np.int64(segment[at + 1 + k])
+            step = _word(segment, at + 1 + 2 * k) if wide else int64(segment[at + 1 + k])
             decoder.quant_tables[table, PLACE_OF_ZIGZAG[k]] = step
         decoder.quant_defined |= 1 << table
         at = end
@@ -172,7 +172,7 @@ def _read_huffman_tables(decoder: Record, segment: Array) -> Status:
 def _read_scan_header(decoder: Record, segment: Array) -> Status:
     if segment.size < 6 or segment.size != 4 + 2 * segment[0] or segment[0] > decoder.components:
         return Status.BAD_SEGMENT
-    decoder.scan_size = size = np.int64(segment[0])
+    decoder.scan_size = size = int64(segment[0])
     start, end, shifts = segment[-3], segment[-2], segment[-1]
     decoder.band_start, decoder.band_end = (start, end) if decoder.progressive else (0, 63)
     decoder.previous_shift = shifts >> 4 if decoder.progressive else 0
@@ -193,7 +193,7 @@ def _read_scan_header(decoder: Record, segment: Array) -> Status:
         in_scan |= 1 << c
         blocks += decoder.across[c] * decoder.down[c]
         decoder.scan_components[place] = c
-        if not _bind_tables(decoder, c, np.int64(segment[2 + 2 * place])):
+        if not _bind_tables(decoder, c, int64(segment[2 + 2 * place])):
             return Status.BAD_TABLE
     return Status.BAD_SEGMENT if size > 1 and blocks > MAX_MCU_BLOCKS else Status.OK
 

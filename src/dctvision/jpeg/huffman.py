@@ -13,7 +13,7 @@ import numpy as np
 
 from dctvision.jpeg.state import LONG_BITS, LONG_ENTRIES, LOOKUP_BITS, TABLE_SLOTS
 from dctvision.native.hashing import checksum
-from dctvision.native.jit import Array, Record, kernel, small_kernel
+from dctvision.native.jit import Array, Record, int64, kernel, small_kernel
 from dctvision.native.vectors import get, load_word, put, rarely, swap_bytes
 
 END_OF_BLOCK = 80  # More than any run can reach (63 + 16), so the two cannot be confused.
@@ -60,7 +60,7 @@ def peek(stream: Array, position: int) -> np.uint64:
 @small_kernel
 def top_bits(word: np.uint64, count: int) -> int:
     """The first `count` bits, for a count from 1 to 63."""
-    return int(np.int64(word >> np.uint64(-count & 63)))
+    return int(int64(word >> np.uint64(-count & 63)))
 
 
 @small_kernel
@@ -136,7 +136,7 @@ def _build_codes(decoder: Record, slot: int) -> bool:
         if code + spec[length - 1] >= 1 << length:  # Too many codes; all ones is reserved.
             return False
         for _ in range(spec[length - 1]):
-            negative, positive = _entries(decoder, slot, np.int64(spec[at]), code, length)
+            negative, positive = _entries(decoder, slot, int64(spec[at]), code, length)
             start, half = code << 17 - length, 1 << 16 - length  # Among all 17-bit prefixes.
             prefix = first + (start >> LONG_BITS)
             if length < LOOKUP_BITS:

@@ -14,7 +14,7 @@ from dctvision.jpeg.decode import fetch_mcus, open_jpeg, padded_file_of
 from dctvision.jpeg.header import is_grey_or_ycbcr
 from dctvision.jpeg.state import DECODER, DECODER_TYPE, PLACE_OF_NATURAL
 from dctvision.jpeg.status import MAX_FILE_BYTES, REASONS, Status
-from dctvision.native.jit import Array, Record, entry
+from dctvision.native.jit import Array, Record, entry, int64
 from dctvision.native.memory import Workspace, copy
 from dctvision.native.vectors import get, put
 
@@ -135,7 +135,7 @@ def _copy_mcus(decoder: Record, out: Array) -> None:
     row_size = out[0].size
     for first_row in range(0, decoder.mcu_rows, _BAND_ROWS):
         rows = min(_BAND_ROWS, decoder.mcu_rows - first_row)
-        mcus, origin, stride = fetch_mcus(decoder, first_row, rows, np.int64(0), decoder.mcu_cols)
+        mcus, origin, stride = fetch_mcus(decoder, first_row, rows, int64(0), decoder.mcu_cols)
         for row in range(rows):
             source, target = origin + row * stride, (first_row + row) * row_size
             for block in range(0, row_size, 64):

@@ -25,6 +25,8 @@ from dctvision.base.console import notice
 
 Array = np.ndarray
 Record = Any  # One element of a structured array; kernels read its fields as attributes.
+int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""Widens an argument. Numba would compile a kernel again for each narrow type and constant."""
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # `_nrt=False` turns reference counting off, which nearly halves the time to decode a file. It is

@@ -50,7 +50,7 @@ def copy_of(buffer: Record, dtype: type, count: int) -> Array:
     """In Python, a copy of what a kernel left in a buffer."""
     address = int(buffer["address"]) + -int(buffer["address"]) % _ALIGNMENT
     memory = (ctypes.c_char * (count * np.dtype(dtype).itemsize)).from_address(address)
-    return np.frombuffer(memory, dtype).copy()
+    return np.frombuffer(memoryview(memory), dtype).copy()
 
 
 @primitive

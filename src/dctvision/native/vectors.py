@@ -194,7 +194,9 @@ def interleave(_: Any, first: Any, second: Any) -> Any:
 def transpose(_: Any, block: Any) -> Any:
     """Transpose 64 lanes as an 8x8 matrix."""
     order = [lane % 8 * 8 + lane // 8 for lane in range(64)]
-    return block(block), lambda context, builder, _, args: _shuffle(builder, *args, *args, order)
+    return block(block), lambda context, builder, _, args: _shuffle(
+        builder, args[0], args[0], order
+    )
 
 
 @primitive
@@ -203,7 +205,9 @@ def sum_to_eight(_: Any, first: Any, second: Any) -> Any:
     group = first.count // 8
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        parts = [_shuffle(builder, *args, range(lane, 16 * group, group)) for lane in range(group)]
+        parts = [
+            _shuffle(builder, args[0], args[1], range(k, 16 * group, group)) for k in range(group)
+        ]
         return builder.fadd(*parts) if group == 2 else parts[0]
 
     return _VectorType(types.float32, 16)(first, first), build

@@ -81,9 +81,10 @@ def comparison_verdict(summary: Result) -> list[str]:
             continue
         gain = best[f"{key}_gain"]
         is_sure = gain["half_width"] is not None and gain["mean"] > gain["half_width"]
+        doubt = "" if is_sure else ", a gap that chance could explain"
         lines.append(
             f"{where}{method_name(best)} has the best {measure}: {best[key]['mean']:.1%}, against"
-            f" {base[key]['mean']:.1%} for erm{'' if is_sure else ', a gap that chance could explain'}."
+            f" {base[key]['mean']:.1%} for erm{doubt}."
         )
     if summary["split"] == "val":
         lines.append("There is no test split; these images also chose the checkpoints.")
@@ -130,7 +131,7 @@ def audit_verdict(result: Result) -> list[str]:
 
 def bench_verdict(result: Result) -> list[str]:
     return [
-        f"With {name}, the {figures['train_limit']} limits training, and the {figures['eval_limit']}"
-        " limits evaluation."
+        f"With {name}, the {figures['train_limit']} limits training, and the"
+        f" {figures['eval_limit']} limits evaluation."
         for name, figures in result["pipelines"].items()
     ]

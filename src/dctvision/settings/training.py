@@ -48,7 +48,7 @@ class ModelSettings(Settings):
 
 class AugmentSettings(Settings):
     augment: Names | None = None
-    """A policy (none, light, jpeg-ti, jpeg-s, randaugment), or operations such as blur:0.5..2@0.3."""
+    """A policy (none, light, jpeg-ti, jpeg-s, randaugment), or steps such as blur:0.5..2@0.3."""
     draws: Whole | None = None
     """Draw this many of the operations for each image, as RandAugment does, rather than all."""
     magnitude: Annotated[float, Field(ge=0, le=10)] | None = None

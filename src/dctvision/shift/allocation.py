@@ -102,8 +102,8 @@ def _ratio_too_far(census: Census, side: Side, usable: Array, which: int, split:
     if (empty := side.groups[which] & (usable[which] < 1)).any():
         context = census.contexts[empty.argmax()]
         return InputError(
-            f"{name!r} in {context!r} has too few distinct images for both training and test. Remove"
-            " that group, or use the nearest feasible setting, --bias minimum."
+            f"{name!r} in {context!r} has too few distinct images for both training and test."
+            " Remove that group, or use the nearest feasible setting, --bias minimum."
         )
     larger = side.dominant if side.ratio > 1 else side.groups & ~side.dominant
     most = int(usable[larger].min() + _SLACK)

@@ -69,8 +69,8 @@ def choose_sides(census: Census, settings: SplitSettings) -> tuple[Side, Side]:
             raise InputError(f"{flag(option)} needs --bias {users}.")
     if name not in ("no_test", "minimum") and not census.contexts:
         raise InputError(
-            "This split needs contexts, and the data has none. Pass --layout or --context, or infer"
-            " them with `dctvision contexts`."
+            "This split needs contexts, and the data has none. Pass --layout or --context, or"
+            " infer them with `dctvision contexts`."
         )
     return function(census, settings)
 
@@ -106,7 +106,7 @@ def proportional(census: Census, settings: SplitSettings) -> tuple[Side, Side]:
 
 @bias("train_ratio", "test_ratio", "train_contexts", "test_contexts")
 def compositional(census: Census, settings: SplitSettings) -> tuple[Side, Side]:
-    """As in the paper, the test set has all contexts or, given a training ratio, the unseen ones."""
+    """As in the paper, the test has all contexts or, given a training ratio, the unseen ones."""
     name, fewest = _need_two_contexts(census)
     count = settings.train_contexts or fewest - 1
     if count >= fewest:

@@ -1,4 +1,4 @@
-"""Finding copies of a picture: the same bytes, or the picture saved again at any size or quality."""
+"""Finding copies of a picture: the same bytes, or the picture saved again at another size."""
 
 import hashlib
 from collections.abc import Iterator
@@ -100,7 +100,7 @@ def _components(count: int, links: list[Array]) -> Array:
 
 
 def fingerprint(data: Dataset, **options: Any) -> Fingerprints:
-    """Read every image whole, unless it is unchanged since the last time. Options are a loader's."""
+    """Read every image whole, unless it is unchanged since last time. Options are a loader's."""
     options |= {"shard": False, "with_rows": True, "skip_errors": True}
 
     def compute(missing: Dataset) -> Iterator[tuple[Array, Array]]:

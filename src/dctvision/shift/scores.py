@@ -50,7 +50,7 @@ def _describe(data: Dataset, cell: tuple[int, ...], right: Array, counts: Array)
     }
 
 
-def wilson(right: int, count: int) -> list[float]:
+def wilson(right: float, count: float) -> list[float]:
     """The 95% interval of a proportion."""
     middle, weight = right + _Z**2 / 2, count + _Z**2
     half = _Z * math.sqrt(right * (count - right) / count + _Z**2 / 4)

@@ -59,7 +59,7 @@ def assign_splits(data: Dataset, settings: SplitSettings, clusters: Array | None
 
 
 def _split_shuffled(data: Dataset, settings: SplitSettings, clusters: Array) -> Array:
-    """Allocate the first copy of each picture. Others follow it, unless that would bend the bias."""
+    """Allocate the first copy of each picture. Others follow it, unless that bends the bias."""
     _, originals, original_of = np.unique(clusters, return_index=True, return_inverse=True)
     groups, distinct = data.groups, np.sort(originals)
     census = Census(data.subset(distinct).counts(), data.classes, data.context_names)
@@ -88,8 +88,8 @@ def _check_classes_survive(data: Dataset, census: Census) -> None:
     lost = data.counts().any(1) & ~census.present.any(1)
     if lost.any():
         raise InputError(
-            f"Every image of the class {data.classes[lost.argmax()]!r} is a copy of another class's."
-            " `dctvision audit` lists them, and --no-find-duplicates ignores this."
+            f"Every image of the class {data.classes[lost.argmax()]!r} is a copy of another"
+            " class's. `dctvision audit` lists them, and --no-find-duplicates ignores this."
         )
 
 

@@ -40,7 +40,7 @@ class Feeder:
         """Yields (images, labels, rows)."""
         settings, device = self.settings, self.machine.device
         batch_size = batch_size or settings.micro_batch or _INFERENCE_BATCH.get(device.type, 64)
-        options = self._shared() | {"size": self.model.size, "crop": crop_of(settings)} | options
+        options = {**self._shared(), "size": self.model.size, "crop": crop_of(settings), **options}
         if options.get("train"):
             options["augment"] = make_policy(settings.augment, settings.draws, settings.magnitude)
         if settings.pipeline == "dct":
@@ -85,7 +85,9 @@ class Feeder:
         for value in self.model.encoder.state_dict().values():
             checksum = zlib.crc32(value.cpu().numpy().tobytes(), checksum)
         view = (self.model.size, settings.center_crop, settings.block_crop, settings.pipeline)
-        return f"features 1 {settings.model} {settings.subblock} {checksum} {view} {self.machine.dtype}"
+        return repr(
+            ("features 1", settings.model, settings.subblock, checksum, view, self.machine.dtype)
+        )
 
     def _compute(self, data: Dataset) -> Iterator[tuple[Array, Array]]:
         encoder = self.model.encoder.eval()

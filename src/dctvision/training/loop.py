@@ -30,6 +30,10 @@ _AVERAGE_FROM = 0.25  # Of all steps.
 OnEpoch = Callable[[dict[str, Any], int], None]
 
 
+def describe_speed(images_per_second: float, waiting: float) -> str:
+    return f"{images_per_second:,.0f} images/s, {waiting:.0%} waiting for data"
+
+
 class Loop:
     """Trains `feeder.network`, from its checkpoint if there is one, and leaves the best weights."""
 
@@ -92,7 +96,7 @@ class Loop:
                 self._images += schedule.batch_size
                 self._seconds = time.perf_counter() - started
                 speed, waiting = self._images / self._seconds, self._waited / self._seconds
-                advance(1, f"{speed:,.0f} images/s, {waiting:.0%} waiting for data")
+                advance(1, describe_speed(speed, waiting))
                 if stop.is_anywhere():
                     break
                 self._checkpoint.save_if_due(progress, ends_epoch=False)

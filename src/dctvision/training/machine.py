@@ -104,7 +104,7 @@ def on_first_rank(work: Callable[[], _T]) -> _T:
     """Do `work` once, however long it takes, and give all ranks its result."""
     if world_size() == 1:
         return work()
-    patient = distributed.new_group(backend="gloo", timeout=timedelta(days=7))
+    patient: Any = distributed.new_group(backend="gloo", timeout=timedelta(days=7))
     result: list[Any] = [work() if is_first_rank() else None]
     distributed.broadcast_object_list(result, 0, patient)
     distributed.destroy_process_group(patient)

@@ -69,7 +69,7 @@ def build_operator(axis: Record) -> None:
     scale = axis.length / (axis.blocks * axis.block_px)
     source_per_output = axis.length * density / (8 * axis.blocks)
     margin = _LUMA_MARGIN if axis.block_px == 8 else _CHROMA_MARGIN
-    axis.kept = 8 if axis.subband else 2 * int(math.ceil(min(4 * margin / source_per_output, 4)))
+    axis.kept = 8 if axis.subband else 2 * math.ceil(min(4 * margin / source_per_output, 4))
     axis.reach = int((axis.block_px * scale + 2 * max(scale, 1) + 6) * density / 8) + 2
     runs, weights = runs_of(axis), weights_of(axis)
     taps = reserve(axis.taps, 64 * axis.reach, np.float32)

@@ -103,8 +103,14 @@ class Policy:
         return np.array(rows, STEP)
 
 
-_CORE = ["autocontrast", "autosaturation", "brightness", "contrast", "color", "midfreq", "posterize", "grayscale", "chroma-drop", "translate-x", "translate-y", "cutout", "rotate90"]
-_RGB_LIST = ["autocontrast", "equalize", "invert", "posterize", "solarize", "solarize-add", "exact-brightness", "exact-contrast", "saturation", "sharpness", "translate-x", "translate-y", "shear-x", "shear-y", "rotate", "cutout"]
+_CORE = (
+    "autocontrast autosaturation brightness contrast color midfreq posterize grayscale"
+    " chroma-drop translate-x translate-y cutout rotate90"
+).split()
+_RGB_LIST = (
+    "autocontrast equalize invert posterize solarize solarize-add exact-brightness exact-contrast"
+    " saturation sharpness translate-x translate-y shear-x shear-y rotate cutout"
+).split()
 POLICIES = {
     "none": Policy(),
     "light": Policy(

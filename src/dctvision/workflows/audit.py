@@ -63,7 +63,7 @@ def _duplicates(data: Dataset, prints: Fingerprints, clusters: Array) -> list[Re
         names = {key: column.used() for key, column in part.table.columns.items()}
         entry = {"paths": list(part.paths), "exact": len(set(exact[copies])) == 1}
         found.append(entry | {"labels": names.get("label", []), "splits": names.get("split", [])})
-    return sorted(found, key=lambda entry: -len(entry["splits"]))  # type: ignore[arg-type]
+    return sorted(found, key=lambda entry: -len(entry["splits"]))
 
 
 def _imbalance(data: Dataset) -> Result:

@@ -23,9 +23,8 @@ def demo(out: StrPath | None = None, *, overwrite: bool = False, **options: Any)
         "Drawing four patterns on four backdrops. In training, each pattern favours one backdrop."
     )
     draw_dataset(folder / "data", _PER_GROUP)
-    erm = train(
-        folder / "data", folder / "erm", "demo", overwrite=True, **options | {"method": "erm"}
-    )
+    plain: dict[str, Any] = options | {"method": "erm"}
+    erm = train(folder / "data", folder / "erm", "demo", overwrite=True, **plain)
     ours = train(folder / "data", folder, "demo", overwrite=True, baseline=erm, **options)
     return {"out": str(folder), "erm": erm, "default": ours}
 

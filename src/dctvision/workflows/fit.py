@@ -15,7 +15,7 @@ from dctvision.shift.non_iid import correlate, measure_shift, sample_per_class
 from dctvision.shift.scores import context_gap, named_counts
 from dctvision.training.feeding import Feeder
 from dctvision.training.inference import Outputs, infer
-from dctvision.training.loop import SELECTION_RULE, Loop, OnEpoch
+from dctvision.training.loop import SELECTION_RULE, Loop, OnEpoch, describe_speed
 from dctvision.training.machine import Machine, is_first_rank
 from dctvision.training.methods import find_method
 from dctvision.training.run import FORMAT, RESUME, Run, build_model
@@ -46,9 +46,8 @@ def fit(run: Run, failures: dict[str, str], quiet: bool = False) -> Fitted:
         feeder = Feeder(model.to(machine.device), settings, machine)
         feeder.failures.update(failures)
         if not quiet:
-            notice(
-                f"Training {settings.model} on {machine.device} with {settings.method}: {_sizes(splits)}."
-            )
+            sizes = ", ".join(f"{len(each):,} {name}" for name, each in splits.items())
+            notice(f"Training {settings.model} on {machine.device}, by {settings.method}: {sizes}.")
         history, best_epoch = _learn(run, feeder, splits, quiet)
     outputs = {name: _outputs(feeder, each) for name, each in splits.items() if name != "train"}
     trained = named_counts(splits["train"])
@@ -65,10 +64,6 @@ def fit(run: Run, failures: dict[str, str], quiet: bool = False) -> Fitted:
     if "test" in outputs:
         metrics["ni"] = shift_of(feeder, splits["train"], outputs.get("val"), outputs["test"])
     return Fitted(model, metrics | {"skipped": feeder.failures, "history": history}, outputs)
-
-
-def _sizes(splits: dict[str, Dataset]) -> str:
-    return ", ".join(f"{len(each):,} {name}" for name, each in splits.items())
 
 
 def _learn(
@@ -112,7 +107,7 @@ def _epoch_log(run: Run, quiet: bool) -> Iterator[OnEpoch]:
         every = -(-epochs // _MOST_EPOCH_LINES) if run.settings.freeze else 1
         if not quiet and (epochs - entry["epoch"]) % every == 0:
             val = f", val {entry['val_accuracy']:.1%}" if "val_accuracy" in entry else ""
-            speed = f"{entry['images_per_second']:,.0f} images/s, {entry['waiting']:.0%} waiting for data"
+            speed = describe_speed(entry["images_per_second"], entry["waiting"])
             notice(f"Epoch {entry['epoch']}/{epochs}: loss {entry['loss']:.3f}{val}, {speed}")
 
     try:

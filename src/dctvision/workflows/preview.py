@@ -34,7 +34,7 @@ def preview(data: Data, out: StrPath, *, overwrite: bool = False, **options: Any
 
 def _batch(data: Dataset, chosen: PreviewSettings) -> list[tuple[str, Any]]:
     policy = make_policy(chosen.augment or "jpeg-s", chosen.draws, chosen.magnitude)
-    options = {"seed": chosen.seed, "with_rows": True, "index": False}
+    options: dict[str, Any] = {"seed": chosen.seed, "with_rows": True, "index": False}
     tiles, labels, rows = next(
         iter(Loader(data, chosen.count, chosen.size, True, policy, **options))
     )

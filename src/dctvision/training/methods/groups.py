@@ -40,7 +40,7 @@ class LogitAdjust(Method, name="logit-adjust"):
 
 
 class GroupDro(Balanced, name="groupdro"):
-    """Sagawa et al. (2020): on balanced batches, move weight to the groups with the highest loss."""
+    """Sagawa et al. (2020): on balanced batches, move weight to the groups with most loss."""
 
     needs_groups = True
     log_weights: Tensor

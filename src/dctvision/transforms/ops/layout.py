@@ -3,7 +3,7 @@
 import numpy as np
 
 from dctvision.dct.tiles import TILE_SIZE
-from dctvision.native.jit import Record, kernel
+from dctvision.native.jit import Record, int64, kernel
 from dctvision.native.memory import copy, reserve
 from dctvision.native.vectors import load, put, transpose
 from dctvision.transforms.canvas import tiles_of
@@ -46,12 +46,12 @@ def _rearrange(canvas: Record, rows: int, cols: int, how: int, down: int, right:
 @kernel
 def transpose_canvas(canvas: Record) -> None:
     """Set right a picture that was drawn with rows and columns exchanged."""
-    _rearrange(canvas, canvas.cols, canvas.rows, np.int64(_TRANSPOSE), np.int64(0), np.int64(0))
+    _rearrange(canvas, canvas.cols, canvas.rows, int64(_TRANSPOSE), int64(0), int64(0))
 
 
 @kernel
 def _move(canvas: Record, how: int, down: float, right: float) -> None:
-    _rearrange(canvas, canvas.rows, canvas.cols, np.int64(how), round(down), round(right))
+    _rearrange(canvas, canvas.rows, canvas.cols, int64(how), round(down), round(right))
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Loops that the photometric operations share. A `part` of a tile is `LUMA`, `CHROMA` or `WHOLE`."""
+"""Loops that photometric operations share. A `part` of a tile is `LUMA`, `CHROMA` or `WHOLE`."""
 
 from dctvision.dct.tiles import HIGHEST, LOWEST, TILE_SIZE
 from dctvision.native.jit import Array, Record, kernel

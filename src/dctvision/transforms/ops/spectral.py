@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from dctvision.native.blocks import add_outer, load_column, put_rows, zero_rows
-from dctvision.native.jit import Array, Record, kernel
+from dctvision.native.jit import Array, Record, int64, kernel
 from dctvision.native.memory import reserve
 from dctvision.native.vectors import load, splat
 from dctvision.transforms.ops.layout import turn
@@ -54,17 +54,17 @@ def _warp_spectrum(canvas: Record, matrix: Matrix) -> None:
         second = reserve(canvas.after, 2 * rows * cols, np.float32)
         first[:] = 0
         read_samples(canvas, plane, first, origin, cols)
-        _dft(canvas, first, second, rows, cols, -1.0, np.bool_(False))
-        _dft(canvas, second, first, cols, rows, 1.0, np.bool_(False))
+        _dft(canvas, first, second, rows, cols, -1.0, int64(0))
+        _dft(canvas, second, first, cols, rows, 1.0, int64(0))
         _resample(first, second, rows, cols, matrix)
-        _dft(canvas, second, first, rows, cols, 1.0, np.bool_(True))
-        _dft(canvas, first, second, cols, rows, -1.0, np.bool_(True))
+        _dft(canvas, second, first, rows, cols, 1.0, int64(1))
+        _dft(canvas, first, second, cols, rows, -1.0, int64(1))
         write_samples(canvas, plane, second, origin, cols)
 
 
 @kernel
 def _dft(
-    canvas: Record, source: Array, target: Array, size: int, other: int, sign: float, inverse: bool
+    canvas: Record, source: Array, target: Array, size: int, other: int, sign: float, inverse: int
 ) -> None:
     """Transform the first axis of a complex (size, other) matrix, and transpose the result.
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dctvision.native.jit import Array, Record, kernel
+from dctvision.native.jit import Array, Record, int64, kernel
 from dctvision.native.memory import reserve
 from dctvision.native.vectors import fma, get, load, put, splat
 from dctvision.transforms.canvas import blocks_per_tile
@@ -71,9 +71,9 @@ def blur(canvas: Record, amount: float) -> None:
             at = min(max(row - margin, 0), height - 1) * stride
             source[at : at + margin] = source[at + margin]
             source[at + margin + width : at + stride] = source[at + margin + width - 1]
-            _convolve(source, at, np.int64(1), weights, target[row * width : (row + 1) * width])
-        _convolve(target, np.int64(0), width, weights, source[: height * width])
-        write_samples(canvas, plane, source, np.int64(0), width)
+            _convolve(source, at, int64(1), weights, target[row * width : (row + 1) * width])
+        _convolve(target, int64(0), width, weights, source[: height * width])
+        write_samples(canvas, plane, source, int64(0), width)
 
 
 @kernel
@@ -115,7 +115,7 @@ def _warp(canvas: Record, matrix: Matrix) -> None:
             y = round((1 + middle_y - yx * middle_x + yy * (row - middle_y)) * _ONE)
             line = target[row * width : (row + 1) * width]
             _sample_line(source, height, stride, x, y, round(xx * _ONE), round(yx * _ONE), line)
-        write_samples(canvas, plane, target, np.int64(0), width)
+        write_samples(canvas, plane, target, int64(0), width)
 
 
 @kernel
