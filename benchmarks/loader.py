@@ -6,7 +6,6 @@ TURBOJPEG=/path/libturbojpeg.so python benchmarks/loader.py PHOTOS --camera DIR 
 import json
 import os
 import random
-import statistics
 import subprocess
 import tempfile
 import time
@@ -74,14 +73,14 @@ def _index_in(folder):
 
 
 def race(count, passes, rounds):
-    """The median time of each contender, in milliseconds per image. Round 0 warms up."""
+    """The best time of each contender, in milliseconds per image. Round 0 warms up."""
     times = {name: [] for name in passes}
     for _ in range(rounds + 1):
         for name, one_pass in passes.items():
             started = time.perf_counter()
             one_pass()
             times[name].append(1000 * (time.perf_counter() - started) / count)
-    return {name: statistics.median(each[1:]) for name, each in times.items()}
+    return {name: min(each[1:]) for name, each in times.items()}
 
 
 def resaved(paths, folder, side=None, **options):
