@@ -18,12 +18,15 @@ COMMON = {"model": "vit_tiny_patch16_224.augreg_in21k_ft_in1k", "freeze": True, 
 BIASED = {"bias": "proportional", "train_ratio": 20, "test_ratio": 1}
 METHODS = ["erm", "cnbb", "balanced", "logit-adjust", "groupdro", "dfr", "coral", "crlr"]
 METHODS += ["logit-adjust+average"]
-GRIDS = {
-    "cnbb": {"cnbb_alpha": [1e3, 1e4, 1e5], "cnbb_lambda": [0, 0.02, 0.2]},
-    "groupdro": {"groupdro_step": [0.001, 0.01, 0.1]},
-    "coral": {"coral_weight": [1, 10, 100]},
-    "logit-adjust": {"adjustment": [1, 1.5, 2]},
-}
+GRIDS = [  # The methods besides ERM, a setting, and its values. All else stays at its default.
+    (["logit-adjust"], "adjustment", [1, 1.5, 2, 3]),
+    (["balanced", "logit-adjust"], "weight_decay", [0.05, 0.5, 3]),
+    (["cnbb", "balanced", "logit-adjust"], "lr", [3e-4, 1e-3, 3e-3, 1e-2, 3e-2]),
+    (["cnbb"], "cnbb_alpha", [1e3, 1e4, 1e5]),
+    (["cnbb"], "cnbb_lambda", [0, 0.02, 0.2]),
+    (["groupdro"], "groupdro_step", [0.001, 0.01, 0.1]),
+    (["coral"], "coral_weight", [1, 10, 100]),
+]
 
 
 def report(title, data, out, **options):
@@ -41,29 +44,23 @@ def main(pacs: str, out: Path, stage: Literal["tune", "choose", "test"]):
     is_first = np.arange(len(whole)) % 2 == 0
     dev, rest = whole.subset(is_first), whole.subset(~is_first)
     if stage == "tune":
-        tuning = BIASED | {"seeds": 3, "seed": 100}
-        report(
-            "lr",
-            dev,
-            out,
-            **tuning,
-            methods=METHODS[:4],
-            sweep="lr",
-            values=[3e-4, 1e-3, 3e-3, 1e-2],
-        )
-        for method, grids in GRIDS.items():
-            for key, values in grids.items():
-                report(key, dev, out, **tuning, methods=[method], sweep=key, values=values)
+        tuning = BIASED | {"seeds": 5, "seed": 100}
+        for methods, key, values in GRIDS:
+            report(key, dev, out, **tuning, methods=methods, sweep=key, values=values)
     elif stage == "choose":
         if not (out / "drawn").exists():
             draw_dataset(out / "drawn", 100)
-        choosing = {"methods": METHODS, "seeds": 3, "seed": 200}
-        report("dev at 20", dev, out, **choosing, **BIASED)
-        report("dev at 5", dev, out, **choosing, **BIASED | {"train_ratio": 5})
-        report("dev compositional", dev, out, **choosing, bias="compositional")
-        report(
-            "drawn at 20", out / "drawn", out, **choosing, **BIASED, layout="class/context", size=96
-        )
+        drawn = dv.Dataset(out / "drawn", "class/context")
+        for title, data, split in [
+            ("dev at 20", dev, BIASED),
+            ("dev at 5", dev, BIASED | {"train_ratio": 5}),
+            ("dev compositional", dev, {"bias": "compositional"}),
+            ("drawn at 20", drawn, BIASED | {"size": 96}),
+        ]:
+            split = split | {"seeds": 3, "seed": 200}
+            strengths = {"methods": ["logit-adjust"], "sweep": "adjustment", "values": [1, 1.5, 2]}
+            report(title, data, out, **split, methods=METHODS)
+            report(f"{title} adjustment", data, out, **split, **strengths)
     else:
         report("all at 20", whole, out, methods=METHODS, seeds=5, **BIASED)
         report(

@@ -117,7 +117,9 @@ def test_balanced_weights(biased):
 
 
 def test_logit_adjustment_by_hand(biased):
-    loss = METHODS["logit-adjust"](TrainSettings(), biased)(seen([[0.0, 0, 0]], [1], [0]))
+    loss = METHODS["logit-adjust"](TrainSettings(adjustment=1), biased)(
+        seen([[0.0, 0, 0]], [1], [0])
+    )
     assert loss == pytest.approx(-np.log(1 / (9 + 1 + 2)))
 
 

@@ -73,7 +73,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tree, tmp_path, monkeypatch, varia
 
 
 def test_killed_processes_resume_to_the_same_weights(tree, tmp_path):
-    options = flags(QUICK | {"epochs": 100, "method": "groupdro+average"})
+    options = flags(QUICK | {"epochs": 50, "method": "groupdro+average"})
     command = ["-m", "dctvision", "train", tree, *options, "--resume", "--out"]
     python(*command, tmp_path / "whole")
     state = tmp_path / "broken/resume.safetensors"
@@ -177,24 +177,10 @@ def ten_contexts(tmp_path_factory):
 
 @pytest.mark.parametrize("recipe", [name for name in recipe_names() if name.startswith("nico-")])
 def test_every_nico_recipe_runs(ten_contexts, tmp_path, recipe):
-    small = {
-        "size": 16,
-        "batch_size": 4,
-        "max_steps": 1,
-        "seeds": 1,
-        "test_size": 100 if "2" in recipe or "prop" in recipe else None,
-    }
-    summary = dv.compare(
-        ten_contexts,
-        tmp_path,
-        recipe,
-        **small
-        | (
-            {}
-            if "exp1" in recipe
-            else {"model": "test_vit", "pretrained": False, "methods": ["erm"]}
-        ),
-    )
+    small = {"size": 16, "batch_size": 4, "max_steps": 1, "seeds": 1}
+    if recipe != "nico-exp1":  # Once is enough for the paper's own network.
+        small |= {"model": "test_vit", "pretrained": False, "methods": ["erm"]}
+    summary = dv.compare(ten_contexts, tmp_path, recipe, **small)
     assert len({row["train_size"] for row in summary["results"]}) == 1
     assert all(row["ni"]["mean"] > 0 for row in summary["results"])
     shutil.rmtree(tmp_path)

@@ -23,9 +23,10 @@ app = App(
     name="dctvision",
     help="""Train image classifiers straight from JPEG coefficients, and test them across contexts.
 
-    Example: `dctvision train photos/ --out runs/first`""",
+    Example: dctvision train photos/ --out runs/first""",
     default_parameter=Parameter(consume_multiple=True, negative_iterable=()),
     result_action="return_value",
+    help_format="plaintext",  # Markdown takes a fifth of the start-up time to import.
 )
 FLAT = Parameter(name="*")
 Data = Annotated[Path, Parameter(help="A folder of images, or a CSV manifest.")]
@@ -43,7 +44,7 @@ def _given(options: Settings | None) -> dict[str, Any]:
 def demo(*, out: Path | None = None, overwrite: Overwrite = False) -> None:
     """Train on drawn images with a misleading context, plainly and robustly. Works offline.
 
-    Example: `dctvision demo`
+    Example: dctvision demo
 
     Args:
         out: The run's folder. By default a new one under runs/.
@@ -66,7 +67,7 @@ def train(
 ) -> None:
     """Train a classifier. With no options, fine-tune a pretrained ViT-S.
 
-    Example: `dctvision train photos/ --out runs/first --freeze`
+    Example: dctvision train photos/ --out runs/first --freeze
 
     Args:
         out: The run's folder.
@@ -90,7 +91,7 @@ def evaluate(
 ) -> None:
     """Score a run on labelled images.
 
-    Example: `dctvision eval runs/first new-photos/`
+    Example: dctvision eval runs/first new-photos/
 
     Args:
         out: A folder for metrics.json and report.html. By default one in the run's evaluations/.
@@ -113,7 +114,7 @@ def predict(
 ) -> int:
     """Classify images, as CSV on stdout: path,label,confidence.
 
-    Example: `dctvision predict runs/first new-photos/ > labels.csv`
+    Example: dctvision predict runs/first new-photos/ > labels.csv
 
     Args:
         paths: Files, folders and manifests.
@@ -137,7 +138,7 @@ def export(
 ) -> None:
     """Save a run's model as an ordinary RGB model, which needs no dctvision.
 
-    Example: `dctvision export runs/first --format onnx --out model.onnx`
+    Example: dctvision export runs/first --format onnx --out model.onnx
 
     Args:
         out: A folder for timm, or a file for ONNX.
@@ -159,7 +160,7 @@ def preview(
 ) -> None:
     """Draw an augmented batch (by default with jpeg-s), or every operation.
 
-    Example: `dctvision preview photos/ --out batch.png --augment light`
+    Example: dctvision preview photos/ --out batch.png --augment light
 
     Args:
         out: A PNG file.
@@ -179,7 +180,7 @@ def split(
 ) -> None:
     """Split data into train, val and test, with a chosen shift in context.
 
-    Example: `dctvision split photos/ --layout class/context --bias proportional --out split.csv`
+    Example: dctvision split photos/ --layout class/context --bias proportional --out split.csv
 
     Args:
         out: The manifest to write.
@@ -203,7 +204,7 @@ def contexts(
 ) -> None:
     """Infer contexts for data that has none.
 
-    Example: `dctvision contexts photos/ --clusters 4 --out contexts.csv`
+    Example: dctvision contexts photos/ --clusters 4 --out contexts.csv
 
     Args:
         out: The manifest to write.
@@ -225,7 +226,7 @@ def audit(
 ) -> None:
     """Look for bad files, duplicates, leaks, imbalance, shortcuts and shift.
 
-    Example: `dctvision audit photos/ --out audit/`
+    Example: dctvision audit photos/ --out audit/
 
     Args:
         out: A folder for audit.json and report.html.
@@ -250,7 +251,7 @@ def compare(
 ) -> None:
     """Compare methods over paired seeds. The same command again goes on where it stopped.
 
-    Example: `dctvision compare split.csv --freeze --methods erm cnbb dfr --seeds 5 --out study/`
+    Example: dctvision compare split.csv --freeze --methods erm cnbb dfr --seeds 5 --out study/
 
     Args:
         out: A folder for the trials, metrics.json and report.html.
@@ -274,7 +275,7 @@ def bench(
 ) -> None:
     """Time loading and training on your data and device, beside torchvision.
 
-    Example: `dctvision bench photos/ --out bench.json`
+    Example: dctvision bench photos/ --out bench.json
 
     Args:
         out: A file for the figures, as JSON.

@@ -5,10 +5,12 @@ import sys
 from collections.abc import Sequence
 
 from cyclopts import CycloptsError
+from pydantic import ValidationError
 
 from dctvision.base.console import warn
 from dctvision.base.errors import InputError
 from dctvision.cli.commands import app
+from dctvision.settings.base import Settings
 
 _BAD_INPUT, _BAD_USAGE, _INTERRUPTED = 1, 2, 130
 
@@ -17,6 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return int(app(arguments, exit_on_error=False, print_error=False) or 0)
     except CycloptsError as error:
+        if isinstance(error.__cause__, ValidationError):
+            return _fail(str(Settings.explain(error.__cause__)), _BAD_USAGE)
         return _fail(f"{error} See --help.", _BAD_USAGE)
     except InputError as error:
         return _fail(str(error), _BAD_INPUT)

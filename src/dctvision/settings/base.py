@@ -63,7 +63,7 @@ class Settings(BaseModel):
             return unknown("setting", first["loc"][0], cls.model_fields)
         if not first["loc"]:
             return InputError(message)
-        return InputError(f"{flag(str(first['loc'][0]))} is {first['input']!r}, and {message}.")
+        return InputError(f"{flag(str(first['loc'][0]))} is {first['input']!r}; it {message}.")
 
     def chosen(self) -> dict[str, Any]:
         """The settings that were given, rather than left to their defaults."""

@@ -12,7 +12,7 @@ DEFAULT_METHOD = "logit-adjust"  # For data with contexts. docs/context-shift.md
 Fraction = Annotated[float, Field(gt=0, le=1)]
 
 _BY_REGIME: dict[str, dict[str, Any]] = {
-    "frozen": {"epochs": 60, "batch_size": 64, "lr": 1e-3, "augment": ["none"], "min_area": 1},
+    "frozen": {"epochs": 60, "batch_size": 64, "lr": 1e-2, "augment": ["none"], "min_area": 1},
     "pretrained": {
         "epochs": 10,
         "batch_size": 32,
@@ -72,7 +72,7 @@ class TrainSettings(AugmentSettings, MachineSettings, SplitSettings, ModelSettin
     optimizer: Literal["adamw", "sgd"] = "adamw"
     """SGD has a momentum of 0.9."""
     lr: Positive | None = None
-    """The peak learning rate. By default 1e-4 for fine-tuning, and otherwise 1e-3."""
+    """The peak learning rate. By default 1e-4 for fine-tuning, 1e-2 frozen, 1e-3 from scratch."""
     head_lr: Positive | None = None
     """The same for the new layers. By default 10 times lr for fine-tuning, and otherwise lr."""
     weight_decay: Weight = 0.05
@@ -111,7 +111,7 @@ class TrainSettings(AugmentSettings, MachineSettings, SplitSettings, ModelSettin
     """The width of a tanh layer before the head. By default 50 if the method needs one."""
 
     adjustment: Weight = 1.0
-    """logit-adjust: the weight of the log prior."""
+    """logit-adjust: the weight of the context's part of the log prior."""
     groupdro_step: Weight = 0.01
     """groupdro: how fast weight moves to the worst groups."""
     dfr_share: Annotated[Share, Field(gt=0)] = 0.3

@@ -133,8 +133,9 @@ class Loop:
         progress = self._progress
         weights = progress.average or self._model.state_dict()
         if world_size() > 1:  # Batch norms drift apart between steps.
-            for name in dict(self._model.named_buffers()).keys() & weights.keys():
-                distributed.broadcast(weights[name], 0)
+            for name, _ in self._model.named_buffers():
+                if name in weights:
+                    distributed.broadcast(weights[name], 0)
         check_finite(weights)
         scores = self._validate(stop)
         if scores is None:

@@ -24,7 +24,8 @@ class Balanced(Method, name="balanced"):
 class LogitAdjust(Method, name="logit-adjust"):
     """Menon et al. (2021), with the prior taken within each context.
 
-    Training adds log p(class | context) to the logits, so the model need not learn it.
+    Training adds log p(class | context) to the logits, so the model need not learn it. A model that
+    can fit its training set gains from more: `adjustment` scales the part that is due to context.
     """
 
     needs_groups = True
@@ -33,7 +34,8 @@ class LogitAdjust(Method, name="logit-adjust"):
     def __init__(self, settings: TrainSettings, data: Dataset) -> None:
         super().__init__(settings, data)
         counts = torch.tensor(data.counts().T + _PSEUDO_COUNT, dtype=torch.float32)
-        self.register_buffer("prior", settings.adjustment * counts.log().log_softmax(1), False)
+        overall, in_context = counts.sum(0).log().log_softmax(0), counts.log().log_softmax(1)
+        self.register_buffer("prior", overall.lerp(in_context, settings.adjustment), False)
 
     def forward(self, seen: Seen) -> Tensor:
         return functional.cross_entropy(seen.logits + self.prior[seen.contexts], seen.labels)
