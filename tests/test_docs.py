@@ -25,8 +25,9 @@ def desk(tmp_path, monkeypatch):
     create = timm.create_model
 
     def small(name, pretrained=False, **options):
-        if name.startswith("vit_small"):
-            return create(name, **{"depth": 1, "embed_dim": 12} | options)
+        if name.startswith(("vit_small", "local-dir")):
+            options = {"depth": 1, "embed_dim": 12} | options
+            pretrained &= name.startswith("local-dir")
         return create(name, pretrained, **options)
 
     monkeypatch.setattr(timm, "create_model", small)

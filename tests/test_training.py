@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -59,11 +58,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tree, tmp_path, monkeypatch, varia
     metrics = dv.train(tree, tmp_path / "whole", **QUICK | variant)
     assert metrics["setting"] == ("Targeted" if "target_images" in variant else "General")
     at_step(monkeypatch, 6, lambda: os.kill(os.getpid(), signal.SIGINT))
-    with (
-        pytest.raises(KeyboardInterrupt)
-        if METHODS[variant["method"].split("+")[0]].trains_network
-        else nullcontext()
-    ):
+    with pytest.raises(KeyboardInterrupt):
         dv.train(tree, tmp_path / "broken", **QUICK | variant)
     resumed = dv.train(None, tmp_path / "broken", resume=True, device="cpu")
     assert_same_weights(tmp_path / "whole", tmp_path / "broken")

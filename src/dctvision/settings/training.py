@@ -110,18 +110,18 @@ class TrainSettings(AugmentSettings, MachineSettings, SplitSettings, ModelSettin
     neck: Whole | None = None
     """The width of a tanh layer before the head. By default 50 if the method needs one."""
 
-    adjustment: Weight = 1.0
+    adjustment: Weight = 1.5
     """logit-adjust: the weight of the context's part of the log prior."""
     groupdro_step: Weight = 0.01
     """groupdro: how fast weight moves to the worst groups."""
     dfr_share: Annotated[Share, Field(gt=0)] = 0.3
     """dfr: the share of each training group that is held out, to refit the head."""
-    coral_weight: Weight = 1.0
+    coral_weight: Weight = 10.0
     """coral: the weight of the gap between contexts' features."""
     target_images: str | None = None
     """coral: unlabelled images to align with, or `test`. Results are marked Targeted."""
     cnbb_alpha: Weight = 1e4
-    """cnbb: larger keeps sample weights more even. It is meant for 50 features, and is rescaled."""
+    """cnbb and crlr: larger keeps sample weights more even. It is rescaled from 50 features."""
     cnbb_lambda: Weight = 0.02
     """cnbb: the weight of the quantisation loss, taken as a mean."""
 

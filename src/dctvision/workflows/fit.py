@@ -71,16 +71,11 @@ def _learn(
 ) -> tuple[list[Result], int]:
     settings, val = run.settings, splits.get("val")
     kind, averages = find_method(str(settings.method))
-    method, history, best_epoch = kind(settings, splits["train"]), [], 0
-    if kind.trains_network:
-        source = settings.target_images
-        targets = (
-            splits["test"] if source == "test" else Dataset(source, "none") if source else None
-        )
-        loop = Loop(feeder, method, val, targets, averages, run.folder / RESUME)
-        with _epoch_log(run, quiet) as on_epoch:
-            progress = loop.run(on_epoch)
-        history, best_epoch = progress.history, progress.best_epoch
+    method, source = kind(settings, splits["train"]), settings.target_images
+    targets = splits["test"] if source == "test" else Dataset(source, "none") if source else None
+    loop = Loop(feeder, method, val, targets, averages, run.folder / RESUME)
+    with _epoch_log(run, quiet) as on_epoch:
+        progress = loop.run(on_epoch)
 
     def features_of(data: Dataset) -> tuple[Array, Dataset]:
         outputs = infer(feeder.network, feeder.inputs(data), feeder.machine, keep_features=True)
@@ -88,7 +83,7 @@ def _learn(
 
     assert isinstance(feeder.model.head, nn.Linear)
     method.finish(feeder.model.head, features_of, val)
-    return history, best_epoch
+    return progress.history, progress.best_epoch
 
 
 @contextmanager

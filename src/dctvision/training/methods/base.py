@@ -35,7 +35,6 @@ class Method(nn.Module):
 
     needs_groups: ClassVar[bool] = False
     """Whether the loss needs each image's group, which a mixed image does not have."""
-    trains_network: ClassVar[bool] = True
 
     def __init_subclass__(cls, name: str) -> None:
         METHODS[name] = cls

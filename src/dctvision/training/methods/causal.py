@@ -13,8 +13,12 @@ from dctvision.training.methods.base import FeaturesOf, Method, Seen
 from dctvision.training.methods.heads import set_head, standardize
 
 _PAPERS_PAIRS = 50 * 49  # Imbalance grows with the number of pairs of features.
-_CRLR_BALANCE, _CRLR_SPREAD, _CRLR_SPARSITY = 0.1, 1.0, 0.001  # As in its authors' demonstration.
+_CRLR_BALANCE, _CRLR_SPARSITY = 0.1, 0.001  # As in its authors' demonstration.
 _CRLR_ROUNDS, _CRLR_STEPS, _CRLR_TOLERANCE = 30, 40, 1e-3
+
+
+def _alpha(settings: TrainSettings, features: Tensor) -> float:
+    return settings.cnbb_alpha * features.shape[1] * (features.shape[1] - 1) / _PAPERS_PAIRS
 
 
 class Cnbb(Method, name="cnbb"):
@@ -25,9 +29,7 @@ class Cnbb(Method, name="cnbb"):
         return True
 
     def forward(self, seen: Seen) -> Tensor:
-        width = seen.features.shape[1]
-        alpha = self.settings.cnbb_alpha * width * (width - 1) / _PAPERS_PAIRS
-        solution = solve(Balance(seen.features, alpha))
+        solution = solve(Balance(seen.features, _alpha(self.settings, seen.features)))
         self.statistics = {
             "effective_sample_size": solution.effective_size,
             "imbalance_left": solution.imbalance_left,
@@ -39,11 +41,10 @@ class Cnbb(Method, name="cnbb"):
 class Crlr(Method, name="crlr"):
     """Shen et al. (2018): logistic regression and one weight per image, fitted in turns.
 
-    Ours is multinomial and keeps the weights on the simplex. Only balancing sees the features as
-    binary, so the result is an ordinary linear head.
+    Ours is multinomial, and keeps the weights on the simplex under CNBB's ridge; with the authors'
+    far weaker one, a few images take all the weight. Only balancing sees the features as binary,
+    so the result is an ordinary linear head.
     """
-
-    trains_network = False
 
     @staticmethod
     def check(settings: TrainSettings, data: Dataset) -> None:
@@ -60,8 +61,8 @@ class Crlr(Method, name="crlr"):
         for _ in range(_CRLR_ROUNDS):
             beta = _sparse_logistic(inputs, labels, weights, beta)
             losses = functional.cross_entropy(inputs @ beta, labels, reduction="none")
-            binary = (inputs[:, :-1] > 0).float()
-            balance = Balance(binary, _CRLR_SPREAD / _CRLR_BALANCE, losses / _CRLR_BALANCE)
+            signs = inputs[:, :-1].sign()
+            balance = Balance(signs, _alpha(self.settings, signs), losses / _CRLR_BALANCE)
             weights = solve(balance, weights, rounds=3).weights
             objective = _CRLR_BALANCE * float(balance(weights)[0])
             if last - objective < _CRLR_TOLERANCE * objective:

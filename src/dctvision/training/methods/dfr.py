@@ -14,7 +14,7 @@ from dctvision.shift.scores import score
 from dctvision.training.methods.base import FeaturesOf, Method
 from dctvision.training.methods.heads import set_head, standardize
 
-_STRENGTHS = (0.01, 0.03, 0.07, 0.1, 0.3, 0.7, 1.0)  # scikit-learn's C.
+_STRENGTHS = (0.01, 0.03, 0.07, 0.1, 0.3, 0.7, 1.0, 3.0, 10.0)  # scikit-learn's C.
 _REFITS = 20
 _LEAST_PER_GROUP = 16
 _NEVER = -1e4  # The logit of a class that the held-out images lack.
