@@ -106,6 +106,8 @@ def scale(photos, scratch):
         for source in (root, manifest):
             print(f"first batch of {source.name}: ", end="", flush=True)
             subprocess.run([sys.executable, "-c", START, source], check=True)
+        line = f"split {manifest} --bias proportional --no-find-duplicates --overwrite"
+        line += f" --out {scratch}/s.csv"
         options = {"bias": "proportional", "find_duplicates": False}
         timed(
             f"split, {count:,}",
@@ -115,7 +117,7 @@ def scale(photos, scratch):
             f"dctvision split, {count:,}",
             partial(
                 command,
-                f"split {manifest} --bias proportional --no-find-duplicates --overwrite --out {scratch}/s.csv",
+                line,
             ),
         )
 
