@@ -128,3 +128,8 @@ def test_the_demo_tells_its_story(capsys, tmp_path):
         json.loads((f / "metrics.json").read_text())["test"] for f in (tmp_path / "erm", tmp_path)
     )
     assert ours["accuracy"] > 0.8 and ours["worst_group_accuracy"] > erm["worst_group_accuracy"]
+
+
+def test_every_public_name_loads_by_itself():
+    assert "rotate" in python("-c", "import dctvision as dv; print(dv.ops.rotate)").stdout
+    assert all(getattr(dv, name) for name in dv.__all__)

@@ -288,3 +288,11 @@ def test_compare_pairs_seeds_and_resumes(tree, tmp_path, monkeypatch):
     assert dv.compare(tree, tmp_path, methods=["cnbb"], seeds=2, **options) == first
     with pytest.raises(dv.InputError, match="another epochs"):
         dv.compare(tree, tmp_path, methods=["cnbb"], seeds=2, **options | {"epochs": 4})
+
+
+def test_a_run_with_nothing_held_out_and_no_resume_state(tree, tmp_path, monkeypatch):
+    metrics = dv.train(tree / "cat", tmp_path, **TINY, epochs=1, val_share=0)
+    assert "val" not in metrics and "no score" in (tmp_path / "report.html").read_text()
+    (tmp_path / "resume.safetensors").unlink()
+    monkeypatch.setattr(Learner, "step", None)
+    assert dv.train(None, tmp_path, resume=True)["history"] == metrics["history"]

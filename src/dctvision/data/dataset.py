@@ -17,6 +17,8 @@ from dctvision.data.nico_lists import find_lists, read_lists
 from dctvision.data.table import SPLIT_NAMES, SPLITS, Column, Paths, PathsBuilder, Table
 from dctvision.native.jit import Array
 
+_MOST_GROUPS = 10_000_000
+
 
 class Dataset:
     """Paths and labels. It opens no image; a `Loader` does.
@@ -81,7 +83,13 @@ class Dataset:
     @property
     def grid(self) -> tuple[int, int]:
         """The numbers of classes and of contexts, counting at least one context."""
-        return len(self.classes), max(len(self.context_names), 1)
+        classes, contexts = len(self.classes), max(len(self.context_names), 1)
+        if classes * contexts > _MOST_GROUPS:
+            raise InputError(
+                f"{self.name} has {classes:,} classes in {contexts:,} contexts, which is over the"
+                f" limit of {_MOST_GROUPS:,} groups. Choose another --context, or none."
+            )
+        return classes, contexts
 
     @property
     def groups(self) -> Array:

@@ -32,23 +32,22 @@ def percent(value: float | None) -> str:
 
 def scores_table(runs: dict[str, Result]) -> TextTable:
     """A row for each named set of scores."""
-    columns = {
-        "Accuracy": "accuracy",
+    more = {
         "Mean of groups": "mean_group_accuracy",
         "Worst group": "worst_group_accuracy",
         "Worst of 10+": "worst_large_group_accuracy",
         "10th percentile": "tenth_percentile_group_accuracy",
         "Worst class": "worst_class_accuracy",
     }
-    columns = {t: key for t, key in columns.items() if any(key in each for each in runs.values())}
+    more = {title: key for title, key in more.items() if any(key in each for each in runs.values())}
     rows = []
     for name, scores in runs.items():
-        first, *rest = (percent(scores.get(key)) for key in columns.values())
-        rows.append(
-            [name, f"{scores['count']:,}", first, "–".join(map(percent, scores["interval"])), *rest]
-        )
-    first, *rest = columns
-    return TextTable("Accuracy, in percent", ["", "Images", first, "95% interval", *rest], rows)
+        overall = [percent(scores["accuracy"]), "–".join(map(percent, scores["interval"]))]
+        rest = [percent(scores.get(key)) for key in more.values()]
+        rows.append([name, f"{scores['count']:,}", *overall, *rest])
+    return TextTable(
+        "Accuracy, in percent", ["", "Images", "Accuracy", "95% interval", *more], rows
+    )
 
 
 def scores_by_name(metrics: Result, baseline: Result | None = None) -> dict[str, Result]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from dctvision.settings.training import TrainSettings
 FORMAT = 1
 SETTINGS, MANIFEST, METRICS, REPORT = "settings.json", "manifest.csv", "metrics.json", "report.html"
 WEIGHTS, RESUME, LOCK = "weights.safetensors", "resume.safetensors", ".lock"
+EVALUATIONS, TENSORBOARD = "evaluations", "tensorboard"
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Run:
     @staticmethod
     def create(folder: Path, settings: TrainSettings, data: Dataset, **extra_columns: Any) -> "Run":
         """The settings are written last: until then, the folder is not a run."""
+        for name in (EVALUATIONS, TENSORBOARD) if (folder / SETTINGS).exists() else ():
+            shutil.rmtree(folder / name, ignore_errors=True)
         for name in (SETTINGS, METRICS, REPORT, WEIGHTS, RESUME):
             (folder / name).unlink(missing_ok=True)
         data.save(folder / MANIFEST, **extra_columns)
@@ -65,6 +69,9 @@ class Run:
 
     def data(self) -> Dataset:
         return Dataset(self.folder / MANIFEST, classes=self.classes)
+
+    def is_finished(self) -> bool:
+        return all((self.folder / name).exists() for name in (WEIGHTS, METRICS, REPORT))
 
     def save_model(self, model: Classifier) -> None:
         save_tensors(self.folder / WEIGHTS, model.state_dict(), {"classes": self.classes})

@@ -1,1 +1,3 @@
 """Crop and resize, augmentations and policies."""
+
+from dctvision.transforms import ops as ops

@@ -21,7 +21,7 @@ from dctvision.shift.scores import named_counts, score
 from dctvision.training.feeding import Feeder, crop_of
 from dctvision.training.inference import Outputs, infer
 from dctvision.training.machine import Machine, is_first_rank, on_first_rank
-from dctvision.training.run import METRICS, REPORT, Run
+from dctvision.training.run import EVALUATIONS, METRICS, REPORT, Run
 from dctvision.workflows.common import Data, Result, has_inferred_contexts, open_data
 from dctvision.workflows.fit import describe_run, scores_of, shift_of
 
@@ -40,7 +40,7 @@ def evaluate(
     source = open_data(data, chosen)
     name = chosen.split or next((s for s in ("test", "val") if len(source.rows_of(s))), "all")
     scored = (source if name == "all" else source.split(name)).with_classes(opened.classes)
-    folder = Path(out) if out else opened.folder / "evaluations" / _label(source, name, chosen)
+    folder = Path(out) if out else opened.folder / EVALUATIONS / _label(source, name, chosen)
     with Machine(chosen.device).joined():
         on_first_rank(lambda: refuse_existing(folder, overwrite or out is None))
         feeder, own = _feeder(opened, chosen), opened.data()

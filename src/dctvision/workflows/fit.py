@@ -18,7 +18,7 @@ from dctvision.training.inference import Outputs, infer
 from dctvision.training.loop import SELECTION_RULE, Loop, OnEpoch, describe_speed
 from dctvision.training.machine import Machine, is_first_rank
 from dctvision.training.methods import find_method
-from dctvision.training.run import FORMAT, RESUME, Run, build_model
+from dctvision.training.run import FORMAT, RESUME, TENSORBOARD, Run, build_model
 from dctvision.workflows.common import Result, has_inferred_contexts
 
 _MOST_EPOCH_LINES = 10  # For a frozen encoder, whose epochs take an instant.
@@ -94,7 +94,7 @@ def _epoch_log(run: Run, quiet: bool) -> Iterator[OnEpoch]:
             from torch.utils.tensorboard import SummaryWriter
         except ImportError:
             raise InputError("--tensorboard needs: pip install 'dctvision[tensorboard]'") from None
-        writer = SummaryWriter(str(run.folder / "tensorboard"))
+        writer = SummaryWriter(str(run.folder / TENSORBOARD))
 
     def on_epoch(entry: Result, epochs: int) -> None:
         for name in entry.keys() - {"epoch", "step"} if writer else ():

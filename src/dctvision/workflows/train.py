@@ -8,7 +8,7 @@ from typing import Any
 
 from dctvision.base.console import notice
 from dctvision.base.errors import InputError
-from dctvision.base.files import StrPath, refuse_existing, write_json
+from dctvision.base.files import StrPath, read_json, refuse_existing, write_json
 from dctvision.data.batches import check_failures
 from dctvision.data.dataset import Dataset
 from dctvision.models.registry import OWN_MODELS
@@ -60,6 +60,9 @@ def train(
             return held.enter_context(_start(data, folder, chosen, resume, overwrite))
 
         run, failures = on_first_rank(prepare)
+        if on_first_rank(run.is_finished):
+            notice(f"{folder} is already finished.")
+            return read_json(folder / METRICS)
         fitted = fit(run, failures)
         if is_first_rank():
             run.save_model(fitted.model)
