@@ -4,6 +4,7 @@ python benchmarks/learning.py PACS/photo
 """
 
 import itertools
+import re
 import tempfile
 
 import cyclopts
@@ -15,7 +16,7 @@ from dctvision.models.embeddings import EMBEDDINGS
 from dctvision.models.registry import OWN_MODELS
 
 
-def main(photos: str):
+def main(photos: str, only: str = ""):
     data = dv.Dataset(photos)
     data = data.subset(np.isin(data.labels, [0, 3, 5]))
     data = data.with_column("label", Column.of([data.classes[label] for label in data.labels]))
@@ -23,7 +24,7 @@ def main(photos: str):
     for kind, patch, subblock in itertools.product(EMBEDDINGS, (16, 8, 4), (True, False)):
         shape = {"embedding": kind, "patch": patch, "subblock": subblock}
         variants.append({"model": "jpeg_ti", "size": 16 if patch == 4 else 32, **shape})
-    for variant in variants:
+    for variant in (each for each in variants if re.search(only, str(each))):
         with tempfile.TemporaryDirectory() as run:
             schedule = {"epochs": 4, "batch_size": 16, "lr": 2e-4, "val_share": 0.3}
             metrics = dv.train(data, run, **variant, **schedule, augment="none", min_area=0.7)

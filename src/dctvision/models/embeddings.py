@@ -13,6 +13,16 @@ from dctvision.models.folding import ConvertedLinear
 from dctvision.models.inputs import as_tiles
 
 _HALF_RANGE = 1020
+# The paper scales coefficients 8 times further down than pixels. With PyTorch's initial weights the
+# position code then drowns the picture, and a short run learns nothing.
+_INITIAL_GAIN = 8
+_MIX_GAIN = 4  # Makes up for what a GELU and a second layer take off.
+
+
+def _first_layer(inputs: int, width: int, conversion: Tensor | None = None) -> nn.Linear:
+    layer = ConvertedLinear(inputs, width, conversion)
+    layer.weight.data *= _INITIAL_GAIN
+    return layer
 
 
 class _Cutter(nn.Module):
@@ -68,9 +78,7 @@ class _Embedding(nn.Module):
 
     def luma_layer(self, width: int, more_inputs: int = 0) -> nn.Linear:
         conversion = torch.block_diag(self.cut_luma.conversion, torch.eye(more_inputs))
-        return ConvertedLinear(
-            len(conversion), width, conversion if self.patch == TILE_PX else None
-        )
+        return _first_layer(len(conversion), width, conversion if self.patch == TILE_PX else None)
 
 
 class Grouped(_Embedding):
@@ -91,11 +99,12 @@ class Separate(_Embedding):
         super().__init__(patch, patch // 2, subblock)
         sixth, inputs, self.residual = width // 6, patch**2 // 4, subblock
         if subblock:
-            parts = [self.luma_layer(4 * sixth), nn.Linear(2 * inputs, 2 * sixth)]
+            parts = [self.luma_layer(4 * sixth), _first_layer(2 * inputs, 2 * sixth)]
         else:
-            parts = [nn.Linear(inputs, sixth) for _ in range(6)]
+            parts = [_first_layer(inputs, sixth) for _ in range(6)]
         self.sizes = [part.in_features for part in parts]
         self.parts, self.mix = nn.ModuleList(parts), nn.Linear(6 * sixth, width)
+        self.mix.weight.data *= _MIX_GAIN
 
     def forward(self, images: Tensor) -> Tensor:
         pieces = zip(self.parts, self.patches(images).split(self.sizes, -1), strict=True)
