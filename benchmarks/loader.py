@@ -155,7 +155,7 @@ def main(
     small: str | None = None,
     pillow_simd: str | None = None,
     only: list[str] | None = None,
-    rounds: int = 7,
+    rounds: int = 11,
     out: Path | None = None,
 ):
     """Args:

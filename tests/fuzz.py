@@ -37,6 +37,7 @@ class Index:
 
 
 def seeds(rng):
+    yield encode(picture(640, 640), quality=20, subsampling=0)  # Enough to pass over detail.
     for number in range(48):
         exif, big = Image.Exif(), number % 4 == 0
         exif[0x0112] = rng.randint(1, 8)

@@ -97,3 +97,15 @@ def test_sixteen_bits_are_scaled_not_clipped(format):
 def test_a_box_outside_the_picture_is_refused():
     with pytest.raises(dv.InputError, match="96x80"):
         dv.load_image(encode(picture()), 32, (50, 0, 50, 50))
+
+
+@pytest.mark.parametrize("quality", [60, 100])
+@pytest.mark.parametrize("size", [32, 160])
+def test_passing_over_detail_changes_nothing(quality, size, monkeypatch):
+    """A progressive file holds the same coefficients, and all of them are decoded."""
+    monkeypatch.setattr("PIL.ImageFile.MAXBLOCK", 1 << 23)
+    noise = np.random.default_rng(0).integers(-25, 25, (640, 720, 3))
+    image = Image.fromarray((np.asarray(picture(720, 640)) + noise).astype(np.uint8))
+    options = {"quality": quality, "subsampling": 0, "restart_marker_rows": 3}
+    files = [encode(image, progressive=progressive, **options) for progressive in (False, True)]
+    assert dv.load_image(files[0], size).equal(dv.load_image(files[1], size))

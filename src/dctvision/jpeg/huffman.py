@@ -11,7 +11,7 @@ The look-up includes the first value bit, which is the sign, so no branch or mas
 
 import numpy as np
 
-from dctvision.jpeg.state import LONG_BITS, LONG_ENTRIES, LOOKUP_BITS, TABLE_SLOTS
+from dctvision.jpeg.state import LONG_BITS, LONG_ENTRIES, LONG_TABLES, LOOKUP_BITS, SKIP_TABLES
 from dctvision.native.hashing import checksum
 from dctvision.native.jit import Array, Record, int64, kernel, small_kernel
 from dctvision.native.vectors import get, load_word, put, rarely, swap_bytes
@@ -20,7 +20,6 @@ END_OF_BLOCK = 80  # More than any run can reach (63 + 16), so the two cannot be
 MAX_SKIP_BITS = 15
 MAX_SKIP_LEAD = 7  # How far the symbols before the last one of a skip may move.
 _MAX_VALUE_BITS = 12  # 8-bit files need 11. With 16 of code, two symbols fit one `peek`.
-_LONG_TABLES = TABLE_SLOTS << LOOKUP_BITS
 
 
 def _standard_spec(counts: str, first_symbols: str, is_ac: bool) -> list[int]:
@@ -72,7 +71,7 @@ def drop_bits(word: np.uint64, count: int) -> np.uint64:
 def look_up_long(decoder: Record, entry: int, word: np.uint64) -> int:
     """Follow a first-level entry of length 0. The result has length 0 if no code matches."""
     rest = top_bits(drop_bits(word, LOOKUP_BITS), LONG_BITS)
-    return int(get(decoder.codes, _LONG_TABLES + (entry >> 16 << LONG_BITS) + rest))
+    return int(get(decoder.codes, LONG_TABLES + (entry >> 16 << LONG_BITS) + rest))
 
 
 @small_kernel
@@ -146,8 +145,8 @@ def _build_codes(decoder: Record, slot: int) -> bool:
                 if codes[prefix] == 0:  # At most once a symbol, which `LONG_ENTRIES` allows for.
                     long_table += 1
                     codes[prefix] = long_table << 16
-                    _fill(codes, _LONG_TABLES + (long_table << LONG_BITS), 1 << LONG_BITS, 0)
-                start = _LONG_TABLES + (long_table << LONG_BITS) + start % (1 << LONG_BITS)
+                    _fill(codes, LONG_TABLES + (long_table << LONG_BITS), 1 << LONG_BITS, 0)
+                start = LONG_TABLES + (long_table << LONG_BITS) + start % (1 << LONG_BITS)
             _fill(codes, start, half, negative)
             _fill(codes, start + half, half, positive)
             code += 1
@@ -175,7 +174,8 @@ def _entries(decoder: Record, slot: int, symbol: int, code: int, length: int) ->
 def prepare_skips(decoder: Record, slot: int) -> None:
     """Build a table that passes over as many AC symbols as one look-up can see.
 
-    An entry is the low half of a code entry, summed over those symbols; 0 if there is none.
+    An entry is the low half of a code entry, summed over those symbols; 0 if there is none. A
+    copy in `codes` has the ordinary entry in place of 0, so a decoder can use it like any table.
     """
     if decoder.built_skips[slot] == decoder.built_codes[slot]:
         return
@@ -191,3 +191,4 @@ def prepare_skips(decoder: Record, slot: int) -> None:
                 break
             skip += entry
         put(decoder.skips, first + window, skip)
+        put(decoder.codes, SKIP_TABLES + first + window, skip or get(decoder.codes, first + window))

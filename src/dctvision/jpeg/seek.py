@@ -9,20 +9,31 @@ are read from a state machine, whose state is (block of the MCU, zigzag position
 import numpy as np
 
 from dctvision.jpeg.huffman import (
+    MAX_SKIP_LEAD,
     advance_of,
     drop_bits,
     length_of,
     look_up_long,
     peek,
+    prepare_skips,
     top_bits,
     value_of,
 )
 from dctvision.jpeg.index import entry_position, entry_predictor
-from dctvision.jpeg.state import LOOKUP_BITS, MAX_LANES, PLACE_OF_ZIGZAG, STATES_PER_BLOCK
+from dctvision.jpeg.state import (
+    LOOKUP_BITS,
+    MAX_LANES,
+    PLACE_OF_ZIGZAG,
+    SKIP_TABLES,
+    STATES_PER_BLOCK,
+    ZIGZAG,
+)
 from dctvision.jpeg.stream import after_restart, stream_of
 from dctvision.native.jit import Array, Record, kernel, small_kernel
 from dctvision.native.vectors import get, put, rarely
 
+_LAST_IN_ZIGZAG = np.argsort(ZIGZAG).reshape(8, 8)  # A rectangle's last is its far corner.
+_MOST_WORTH_SKIPPING = 25
 _TABLE, _PLACE, _NEXT_STATE, _MCU_STEP = range(4)  # Columns of `decoder.transitions`.
 _POSITION, _STATE, _MCU, _END = range(4)  # Columns of `decoder.lanes`.
 _Lane = tuple[np.uint64, int, int, int]  # The next bits, then the first three of those columns.
@@ -44,6 +55,22 @@ def prepare_transitions(decoder: Record) -> None:
                 put(transitions, at + _NEXT_STATE, 4 * following)
                 put(transitions, at + _MCU_STEP, 64 * blocks if ends and following == 0 else 0)
             transitions[first, _TABLE] = decoder.dc_slots[c] << LOOKUP_BITS
+
+
+@kernel
+def pass_over_detail(decoder: Record, c: int, rows: int, cols: int) -> None:
+    """Decode only the low `rows` x `cols` frequencies of a component; the rest will be junk.
+
+    Past the last of those in the zigzag, the states use a table that takes several symbols at once.
+    """
+    last = _LAST_IN_ZIGZAG[rows - 1, cols - 1]
+    if decoder.seekable and last < _MOST_WORTH_SKIPPING:
+        slot = decoder.ac_slots[c]
+        prepare_skips(decoder, slot)
+        for block in range(decoder.first_block[c], _end_block(decoder, c)):
+            for k in range(last + 1, 64 - MAX_SKIP_LEAD):
+                at = 4 * (block * STATES_PER_BLOCK + k) + _TABLE
+                put(decoder.transitions, at, SKIP_TABLES + (slot << LOOKUP_BITS))
 
 
 @small_kernel
@@ -150,7 +177,7 @@ def _decode_symbol(decoder: Record, band: Array, lane: _Lane) -> _Lane:
         if length_of(entry) == 0:  # In a checked scan, only a restart marker is not a code.
             resumed = after_restart(position)
             return drop_bits(word, resumed - position), resumed, state, mcu
-    state += 4 * advance_of(entry)  # At most 63 + 80, so it stays among this block's states.
+    state += 4 * advance_of(entry)  # At most 63 + 80, or 56 + 87: within the block's states.
     put(band, mcu + get(transitions, state + _PLACE), value_of(entry, word))
     mcu += get(transitions, state + _MCU_STEP)
     state = get(transitions, state + _NEXT_STATE)

@@ -14,8 +14,8 @@ from dctvision.native.vectors import LANES
 COLUMN_GROUP = LANES // 8
 _u, _v = np.divmod(np.arange(64), 8)
 PLACE_OF_NATURAL = _v // COLUMN_GROUP * LANES + _u * COLUMN_GROUP + _v % COLUMN_GROUP
-_ZIGZAG = np.lexsort((np.where((_u + _v) % 2, _u, _v), _u + _v))  # T.81, Figure A.6.
-PLACE_OF_ZIGZAG = PLACE_OF_NATURAL[_ZIGZAG]
+ZIGZAG = np.lexsort((np.where((_u + _v) % 2, _u, _v), _u + _v))  # T.81, Figure A.6.
+PLACE_OF_ZIGZAG = PLACE_OF_NATURAL[ZIGZAG]
 
 MAX_COMPONENTS = 4
 MAX_MCU_BLOCKS = 10  # For a scan of several components (B.2.3).
@@ -23,6 +23,9 @@ TABLE_SLOTS = 8  # Four DC tables, then four AC tables.
 LOOKUP_BITS = 11
 LONG_BITS = 17 - LOOKUP_BITS  # The longest code, and the sign bit after it.
 LONG_ENTRIES = 258 << LONG_BITS  # At worst each of 256 symbols has a prefix to itself.
+# In `codes`, each slot's first table is followed by each slot's skips, then by the second tables.
+SKIP_TABLES = TABLE_SLOTS << LOOKUP_BITS
+LONG_TABLES = 2 * SKIP_TABLES
 STATES_PER_BLOCK = 144
 MAX_STATES = MAX_MCU_BLOCKS * STATES_PER_BLOCK
 MAX_LANES = 8
@@ -32,7 +35,7 @@ _COMPONENTS = (np.int64, MAX_COMPONENTS)
 DECODER = np.dtype(
     [
         # Look-up tables. They share one base address, which saves registers in the inner loop.
-        ("codes", np.uint32, (TABLE_SLOTS << LOOKUP_BITS) + TABLE_SLOTS * LONG_ENTRIES),
+        ("codes", np.uint32, LONG_TABLES + TABLE_SLOTS * LONG_ENTRIES),
         ("skips", np.uint16, TABLE_SLOTS << LOOKUP_BITS),
         ("code_lengths", np.uint8, TABLE_SLOTS << LOOKUP_BITS),
         ("transitions", np.uint16, (MAX_STATES, 4)),

@@ -8,6 +8,7 @@ import numpy as np
 
 from dctvision.jpeg.decode import fetch_mcus, prepare_rows
 from dctvision.jpeg.header import ceil_div
+from dctvision.jpeg.seek import pass_over_detail
 from dctvision.jpeg.state import COLUMN_GROUP
 from dctvision.native.blocks import Rows, add_outer, column_loader, load_column, zero_rows
 from dctvision.native.jit import Array, Record, kernel, macro, small_kernel
@@ -26,6 +27,7 @@ _REVERSED_X = np.array([0, 0, 1, 1, 0, 0, 1, 1, 0], np.bool_)
 _REVERSED_Y = np.array([0, 0, 0, 1, 1, 0, 0, 1, 1], np.bool_)
 _BAND_BYTES = 1 << 19  # Of coefficients decoded at a time: half of a typical L2 cache.
 _MIN_BAND_ROWS = 8
+_BLOCKS_WORTH_A_TABLE = 2000
 _load_groups = column_loader(COLUMN_GROUP)
 
 
@@ -110,6 +112,8 @@ def _resize_rows(resizer: Record, decoder: Record, file_bytes: int) -> bool:
         x, y = plane.x, plane.y
         top, bottom = min(top, y.first // y.sampling), max(bottom, ceil_div(y.end, y.sampling))
         left, right = min(left, x.first // x.sampling), max(right, ceil_div(x.end, x.sampling))
+        if (y.end - y.first) * (x.end - x.first) > _BLOCKS_WORTH_A_TABLE:
+            pass_over_detail(decoder, c, y.kept, x.kept)
     prepare_rows(decoder, file_bytes, bottom, right)
     mcu_size = 64 * decoder.mcu_blocks
     most_rows = max(_BAND_BYTES // (2 * mcu_size * (right - left)), _MIN_BAND_ROWS)
