@@ -27,8 +27,8 @@ from dctvision.transforms.ops.registry import OPERATIONS
 from dctvision.workflows.demo_data import draw_dataset
 
 START = """
-import resource, sys, time, torch
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+import re, sys, time, torch
+peak = lambda: int(re.search(r"VmHWM:[^0-9]*([0-9]+)", open("/proc/self/status").read())[1]) / 1024
 before, started = peak(), time.perf_counter()
 import dctvision as dv
 next(iter(dv.Loader(dv.Dataset(sys.argv[1], "class/context"), 8, train=True)))

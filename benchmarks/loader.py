@@ -4,6 +4,7 @@ TURBOJPEG=/path/libturbojpeg.so python benchmarks/loader.py PHOTOS --camera DIR 
 """
 
 import json
+import math
 import os
 import random
 import subprocess
@@ -72,15 +73,20 @@ def _index_in(folder):
     return mock.patch.dict(os.environ, {"DCTVISION_CACHE": folder} if folder else {})
 
 
-def race(count, passes, rounds):
-    """The best time of each contender, in milliseconds per image. Round 0 warms up."""
-    times = {name: [] for name in passes}
-    for _ in range(rounds + 1):
-        for name, one_pass in passes.items():
-            started = time.perf_counter()
-            one_pass()
-            times[name].append(1000 * (time.perf_counter() - started) / count)
-    return {name: min(each[1:]) for name, each in times.items()}
+def race(entries, rounds):
+    """Each contender's best time, in milliseconds per image. Round 0 warms up.
+
+    A round goes through every contest, so that a busy spell of the machine spoils none whole.
+    """
+    best = {name: dict.fromkeys(passes, math.inf) for name, (_, passes) in entries.items()}
+    for number in range(rounds + 1):
+        for name, (work, passes) in entries.items():
+            for contender, one_pass in passes.items():
+                started = time.perf_counter()
+                one_pass()
+                each = 1000 * (time.perf_counter() - started) / len(work.paths)
+                best[name][contender] = min(best[name][contender], each if number else math.inf)
+    return best
 
 
 def resaved(paths, folder, side=None, **options):
@@ -164,18 +170,16 @@ def main(
     out: A file for the figures, as JSON.
     """
     torch.set_num_threads(1)
-    results = {}
     with tempfile.TemporaryDirectory() as scratch:
-        for name, prepare in contests(photos, camera, small, pillow_simd, Path(scratch)):
-            if not only or name in only:
-                work, passes = prepare()
-                results[name] = times = race(len(work.paths), passes, rounds)
-                others = (
-                    f"{k} {t:.3f} ({t / times['ours']:.2f}×)"
-                    for k, t in times.items()
-                    if k != "ours"
-                )
-                print(f"{name:20} ours {times['ours']:.3f} ms; {', '.join(others)}", flush=True)
+        offered = contests(photos, camera, small, pillow_simd, Path(scratch))
+        results = race(
+            {name: prepare() for name, prepare in offered if not only or name in only}, rounds
+        )
+    for name, times in results.items():
+        others = (
+            f"{k} {t:.3f} ({t / times['ours']:.2f}×)" for k, t in times.items() if k != "ours"
+        )
+        print(f"{name:20} ours {times['ours']:.3f} ms; {', '.join(others)}")
     if out:
         out.write_text(json.dumps(results, indent=2) + "\n")
 

@@ -23,8 +23,8 @@ from .workflows.compare import compare as compare
 from .workflows.contexts import infer_contexts as infer_contexts
 from .workflows.demo import demo as demo
 from .workflows.evaluate import evaluate as evaluate
-from .workflows.evaluate import export as export
-from .workflows.evaluate import predict as predict
+from .workflows.export import export as export
+from .workflows.predict import predict as predict
 from .workflows.preview import preview as preview
 from .workflows.split import split as split
 from .workflows.train import train as train

@@ -9,7 +9,7 @@ from dctvision.base.console import is_first_rank, printable
 
 if TYPE_CHECKING:
     from dctvision.report.tables import TextTable
-    from dctvision.workflows.evaluate import Prediction
+    from dctvision.workflows.predict import Prediction
 
 _WIDE = 10_000  # A file has no edge to wrap at.
 

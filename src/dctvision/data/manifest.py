@@ -24,7 +24,7 @@ _DIALECTS = [  # What path, label and context are called: by us, Waterbirds and 
 _SPLITS = SPLIT_NAMES | {"0": "train", "1": "val", "2": "test"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _MOST_TITLE_ROWS = 20
-_CHUNK_ROWS = 1 << 12
+_CHUNK_ROWS = 512
 _NOT_UTF8 = "is not UTF-8 text. Save the file as 'CSV UTF-8'."
 
 

@@ -19,6 +19,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 INFERRED = "inferred: "  # Starts the name of every context that we, not the user, assigned.
+_CHUNK_ROWS = 256  # Few enough that the garbage collector never has many slices to look at.
 NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 
 
@@ -42,9 +43,10 @@ class Paths:
 
     def __iter__(self) -> Iterator[str]:
         names = self.names.data
-        for chunk in range(0, len(self), 1 << 16):
-            for start, end in self.spans[chunk : chunk + (1 << 16)].tolist():
-                yield os.fsdecode(bytes(names[start : end - 1]))
+        for chunk in range(0, len(self), _CHUNK_ROWS):
+            starts, ends = self.spans[chunk : chunk + _CHUNK_ROWS].T.tolist()
+            joined = b"".join(map(names.__getitem__, map(slice, starts, ends)))
+            yield from os.fsdecode(joined).split("\0")[:-1]
 
     def holds(self, file: Path) -> bool:
         return file.exists() and str(file.resolve()) in map(os.path.realpath, self)

@@ -18,7 +18,8 @@ from dctvision.shift.duplicates import Fingerprints, fingerprint
 from dctvision.shift.headers import find_shortcuts, read_headers
 from dctvision.shift.non_iid import measure_shift
 from dctvision.training.run import FORMAT, REPORT
-from dctvision.workflows.common import Data, Result, fixed_extractor, open_data
+from dctvision.workflows.common import Data, Result, open_data
+from dctvision.workflows.feeders import fixed_extractor
 from dctvision.workflows.fit import encode_sample
 
 _ALARM_LEVEL, _ALARM_ASSOCIATION = 0.005, 0.2

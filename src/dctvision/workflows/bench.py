@@ -33,7 +33,8 @@ from dctvision.training.machine import Machine
 from dctvision.training.methods.base import Method
 from dctvision.training.run import build_model
 from dctvision.transforms.policy import make_policy
-from dctvision.workflows.common import Data, Result, open_data, resolve_model
+from dctvision.workflows.common import Data, Result, open_data
+from dctvision.workflows.feeders import resolve_model
 
 _MOST_FILES, _DRAWS, _CLASSES = 2048, 1 << 20, 1000
 _WARM_UP_STEPS = 3

@@ -9,7 +9,8 @@ from dctvision.base.files import StrPath
 from dctvision.settings.tools import ContextSettings
 from dctvision.shift.discovery import discover_contexts
 from dctvision.shift.headers import header_contexts, read_headers
-from dctvision.workflows.common import Data, Result, fixed_extractor, open_data
+from dctvision.workflows.common import Data, Result, open_data
+from dctvision.workflows.feeders import fixed_extractor
 from dctvision.workflows.split import check_manifest_name
 
 

@@ -1,31 +1,25 @@
-"""Using a finished run: scoring it, predicting with it and exporting it."""
+"""Scoring a finished run on labelled images."""
 
 import os
 import zlib
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from dctvision.base.errors import InputError, unknown
 from dctvision.base.files import StrPath, refuse_existing, write_json
 from dctvision.data.dataset import Dataset
-from dctvision.data.listing import image_folders
-from dctvision.models.export import export_onnx, export_timm
 from dctvision.report.pages import write_scores_page
 from dctvision.settings.tools import EvalSettings
-from dctvision.settings.training import MachineSettings
 from dctvision.shift.non_iid import sample_per_class
 from dctvision.shift.scores import named_counts, score
-from dctvision.training.feeding import Feeder, crop_of
+from dctvision.training.feeding import Feeder
 from dctvision.training.inference import Outputs, infer
 from dctvision.training.machine import Machine, is_first_rank, on_first_rank
 from dctvision.training.run import EVALUATIONS, METRICS, REPORT, Run
 from dctvision.workflows.common import Data, Result, has_inferred_contexts, open_data
+from dctvision.workflows.feeders import trained_feeder
 from dctvision.workflows.fit import describe_run, scores_of, shift_of
-
-_EXPORTERS = {"timm": export_timm, "onnx": export_onnx}
 
 
 def evaluate(
@@ -43,7 +37,7 @@ def evaluate(
     folder = Path(out) if out else opened.folder / EVALUATIONS / _label(source, name, chosen)
     with Machine(chosen.device).joined():
         on_first_rank(lambda: refuse_existing(folder, overwrite or out is None))
-        feeder, own = _feeder(opened, chosen), opened.data()
+        feeder, own = trained_feeder(opened, chosen), opened.data()
         outputs, training = _outputs(feeder, scored), own.split("train")
         trained, seen = named_counts(training), set(training.paths)
         is_new = np.array([path not in seen for path in scored.paths])
@@ -72,12 +66,6 @@ def _label(data: Dataset, split: str, chosen: EvalSettings) -> str:
     return f"{path.stem[:40]}-{split}-{identity:08x}"
 
 
-def _feeder(run: Run, chosen: MachineSettings) -> Feeder:
-    settings = run.settings.but(device=chosen.device, threads=chosen.threads)
-    machine = Machine(chosen.device)
-    return Feeder(run.load_model().to(machine.device), settings, machine)
-
-
 def _outputs(feeder: Feeder, data: Dataset) -> Outputs:
     loader = feeder.images(data, index=False)
     return infer(feeder.model, loader, feeder.machine, sample_per_class(data.labels))
@@ -92,56 +80,3 @@ def _shift(feeder: Feeder, own: Dataset, outputs: Outputs) -> Result | None:
     return shift_of(
         feeder, val, _outputs(feeder, val.subset(sample_per_class(val.labels))), outputs
     )
-
-
-class Prediction(NamedTuple):
-    path: str
-    label: str | None
-    """None if the file could not be read."""
-    confidence: float
-    error: str | None = None
-
-
-def predict(run: StrPath, paths: StrPath | Iterable[StrPath], **options: Any) -> list[Prediction]:
-    """Classify files, the images under folders, and those in manifests, in that order.
-
-    Options are those of `MachineSettings`.
-    """
-    opened = Run.open(run)
-    sources = [paths] if isinstance(paths, str | os.PathLike) else paths
-    files = [file for source in sources for file in _expand(os.fspath(source))]
-    data, feeder = Dataset(files), _feeder(opened, MachineSettings.load(**options))
-    outputs = infer(feeder.model, feeder.images(data, index=False), feeder.machine)
-    return [
-        Prediction(file, opened.classes[number], confidence)
-        if number >= 0
-        else Prediction(file, None, 0.0, feeder.failures[path])
-        for file, path, number, confidence in zip(
-            files, data.paths, outputs.predicted.tolist(), outputs.confidence.tolist(), strict=True
-        )
-    ]
-
-
-def _expand(source: str) -> list[str]:
-    """Paths come out starting as the user typed them."""
-    if source.lower().endswith(".csv"):
-        return list(Dataset(source).paths)
-    if not os.path.isdir(source):
-        return [source]
-    found = [(parts, os.path.basename(p)) for parts, paths in image_folders(source) for p in paths]
-    if not found:
-        raise InputError(f"There are no images in {source}.")
-    return [os.path.join(source, *parts, name) for parts, name in found]
-
-
-def export(run: StrPath, out: StrPath, format: str = "timm", *, overwrite: bool = False) -> Path:
-    """Write a run's model as an RGB model: a timm folder, or an ONNX file."""
-    if format not in _EXPORTERS:
-        raise unknown("format", format, _EXPORTERS)
-    opened = Run.open(run)
-    refuse_existing(Path(out), overwrite)
-    settings = opened.settings
-    _EXPORTERS[format](
-        opened.load_model(), crop_of(settings), settings.pipeline != "rgb", Path(out)
-    )
-    return Path(out)

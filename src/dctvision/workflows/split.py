@@ -12,7 +12,6 @@ from dctvision.base.files import StrPath, refuse_existing
 from dctvision.data.dataset import Dataset
 from dctvision.native.jit import Array
 from dctvision.settings.data import SplitSettings
-from dctvision.shift.duplicates import fingerprint
 from dctvision.shift.splits import (
     UNUSED,
     assign_splits,
@@ -41,6 +40,8 @@ class Splitter:
     def __call__(self, settings: SplitSettings) -> Split:
         settings = SplitSettings.part_of(settings)
         if self._finds_duplicates and self.clusters is None:
+            from dctvision.shift.duplicates import fingerprint  # It brings in PyTorch.
+
             check_request(self.data, settings)  # Before the slow part.
             self._prints = fingerprint(self.data, threads=self._threads, failures=self.failures)
             self.clusters = self._prints.clusters()

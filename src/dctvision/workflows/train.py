@@ -21,7 +21,8 @@ from dctvision.training.methods import find_method
 from dctvision.training.run import LOCK, METRICS, REPORT, SETTINGS, Run, build_model, writing_to
 from dctvision.training.schedule import Schedule
 from dctvision.transforms.policy import make_policy
-from dctvision.workflows.common import Data, Result, open_data, resolve_model
+from dctvision.workflows.common import Data, Result, open_data
+from dctvision.workflows.feeders import resolve_model
 from dctvision.workflows.fit import fit
 from dctvision.workflows.split import Split, Splitter
 
