@@ -45,7 +45,9 @@ def scores_verdict(metrics: Result, baseline: Result | None = None) -> list[str]
 
 def _leaning(familiar: Result, other: Result) -> str:
     gap = familiar["accuracy"] - other["accuracy"]
-    if gap < _NOTABLE_GAP:
+    if gap < -_NOTABLE_GAP:
+        finding = "It does worse where it had more to learn from"
+    elif gap < _NOTABLE_GAP:
         finding = "It holds up when the context changes"
     elif other["interval"][1] < familiar["interval"][0]:
         finding = "It leans on context"

@@ -110,8 +110,8 @@ class TrainSettings(AugmentSettings, MachineSettings, SplitSettings, ModelSettin
     neck: Whole | None = None
     """The width of a tanh layer before the head. By default 50 if the method needs one."""
 
-    adjustment: Weight = 1.5
-    """logit-adjust: the weight of the context's part of the log prior."""
+    adjustment: Weight = 1.0
+    """logit-adjust: the weight of context in the log prior. Over 1 can overcorrect."""
     groupdro_step: Weight = 0.01
     """groupdro: how fast weight moves to the worst groups."""
     dfr_share: Annotated[Share, Field(gt=0)] = 0.3

@@ -24,8 +24,9 @@ class Balanced(Method, name="balanced"):
 class LogitAdjust(Method, name="logit-adjust"):
     """Menon et al. (2021), with the prior taken within each context.
 
-    Training adds log p(class | context) to the logits, so the model need not learn it. A model that
-    can fit its training set gains from more: `adjustment` scales the part that is due to context.
+    Training adds log p(class | context) to the logits, so the model need not learn it. `adjustment`
+    scales the part due to context. A model that fits its training set can gain from more than 1;
+    one that does not then turns against the common groups.
     """
 
     needs_groups = True
