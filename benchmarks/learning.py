@@ -16,7 +16,7 @@ from dctvision.models.embeddings import EMBEDDINGS
 from dctvision.models.registry import OWN_MODELS
 
 
-def main(photos: str, only: str = ""):
+def main(photos: str, only: str = "", epochs: int = 4):
     data = dv.Dataset(photos)
     data = data.subset(np.isin(data.labels, [0, 3, 5]))
     data = data.with_column("label", Column.of([data.classes[label] for label in data.labels]))
@@ -26,7 +26,7 @@ def main(photos: str, only: str = ""):
         variants.append({"model": "jpeg_ti", "size": 16 if patch == 4 else 32, **shape})
     for variant in (each for each in variants if re.search(only, str(each))):
         with tempfile.TemporaryDirectory() as run:
-            schedule = {"epochs": 4, "batch_size": 16, "lr": 2e-4, "val_share": 0.3}
+            schedule = {"epochs": epochs, "batch_size": 16, "lr": 2e-4, "val_share": 0.3}
             metrics = dv.train(data, run, **variant, **schedule, augment="none", min_area=0.7)
         first, *_, last = (entry["loss"] for entry in metrics["history"])
         print(

@@ -127,7 +127,8 @@ def test_the_demo_tells_its_story(capsys, tmp_path):
     erm, ours = (
         json.loads((f / "metrics.json").read_text())["test"] for f in (tmp_path / "erm", tmp_path)
     )
-    assert ours["accuracy"] > 0.8 and ours["worst_group_accuracy"] > erm["worst_group_accuracy"]
+    assert ours["accuracy"] > 0.85
+    assert ours["unfamiliar"]["accuracy"] > erm["unfamiliar"]["accuracy"]
 
 
 def test_every_public_name_loads_by_itself():

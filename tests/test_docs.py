@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import timm
+import torch
 from helpers import make_tree
 
 import dctvision as dv
@@ -54,6 +55,7 @@ def test_a_page_holds(page, desk, monkeypatch):
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
 def test_examples_learn(script, desk, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(script), "photos"])
+    torch.manual_seed(0)
     runpy.run_path(str(script))
     first, _, last = map(float, re.findall(r"loss (\S+)", capsys.readouterr().out))
     assert last < first

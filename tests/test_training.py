@@ -68,7 +68,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tree, tmp_path, monkeypatch, varia
 
 
 def test_killed_processes_resume_to_the_same_weights(tree, tmp_path):
-    options = flags(QUICK | {"epochs": 50, "method": "groupdro+average"})
+    options = flags(QUICK | {"epochs": 80, "method": "groupdro+average"})
     command = ["-m", "dctvision", "train", tree, *options, "--resume", "--out"]
     python(*command, tmp_path / "whole")
     state = tmp_path / "broken/resume.safetensors"

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from dctvision.base.errors import ImageError
 from dctvision.dct.matrices import RGB_TO_YCC, dct_matrix
 from dctvision.jpeg.header import lay_out_mcus
-from dctvision.jpeg.reader import Source, explain, open_bytes, read_source, thread_decoder
+from dctvision.jpeg.reader import Source, explain, open_bytes, read_source
 from dctvision.jpeg.scans import coefficients_of
 from dctvision.jpeg.state import DECODER_TYPE, PLACE_OF_NATURAL
 from dctvision.jpeg.status import MAX_HELD_PIXELS, REASONS, Status
@@ -31,13 +31,6 @@ def open_any(decoder: Record, source: Source) -> int:
     if status != Status.OK:
         _encode(decoder, np.asarray(_decode(name, data, status, decoder)))
     return len(data)
-
-
-def open_picture(source: Source) -> Image.Image:
-    """The upright RGB picture, decoded by Pillow after the same checks that the loader makes."""
-    name, data = read_source(source)
-    decoder = thread_decoder()
-    return _decode(name, data, open_bytes(decoder, data), decoder)
 
 
 def _decode(name: str, data: bytes, status: Status, decoder: Record) -> Image.Image:

@@ -27,7 +27,6 @@ class Status(IntEnum):
     BAD_RESTART = 15
     SURPLUS_DATA = 16
     NOT_SEEKABLE = 17
-    BAD_INDEX = 18
 
 
 _CUT = "The file is cut short; replace it."
