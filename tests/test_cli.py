@@ -117,7 +117,7 @@ def test_preview(capsys, tree, tmp_path):
 def test_bench(capsys, tree, tmp_path):
     options = "--size 32 --seconds 0.05 --batch-size 4 --threads 1".split()
     status, out, _ = call(capsys, "bench", tree / "cat", *options, "--out", tmp_path / "b.json")
-    assert status == 0 and "limits training" in out
+    assert status == 0 and "limits training" in out and "jpeg_ti" in out
     for figures in json.loads((tmp_path / "b.json").read_text())["pipelines"].values():
         assert sum(isinstance(value, float) and value > 0 for value in figures.values()) == 9
 

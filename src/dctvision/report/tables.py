@@ -165,7 +165,7 @@ def bench_table(result: Result) -> TextTable:
     rows: list[list[Any]] = []
     for key, title in titles.items():
         ours, theirs = (figures[key] for figures in result["pipelines"].values())
-        gain, style = (theirs / ours, ".2f") if key.endswith("_ms") else (ours / theirs, ",.0f")
+        gain, style = (theirs / ours, ".2f") if key.endswith("_ms") else (ours / theirs, ",.1f")
         rows.append([title, f"{ours:{style}}", f"{theirs:{style}}", f"{gain:.2f}×"])
     title = (
         f"Images per second: {result['model']} on {result['device']}, {result['threads']} threads"

@@ -56,7 +56,7 @@ def bench(
     labels = Column(np.arange(len(sample)) % _CLASSES, [str(n) for n in range(_CLASSES)])
     sample = sample.with_column("split", None).with_column("label", labels)
     size = chosen.batch_size or (16 if machine.device.type == "cpu" else 256)
-    fixed = {"pretrained": False, "mixup": 0.2, "batch_size": size}
+    fixed = {"model": chosen.model, "pretrained": False, "mixup": 0.2, "batch_size": size}
     ours = resolve_model(
         TrainSettings.part_of(chosen).but(threads=chosen.threads or default_threads(), **fixed)
     )
