@@ -51,6 +51,11 @@ OWN_MODELS = {
 }
 
 
+def own_neck(name: str) -> int:
+    """The width of the tanh layer that a model has as published, or 0."""
+    return OWN_MODELS[name].neck if name in OWN_MODELS else 0
+
+
 def resolve_name(name: str, pretrained: bool) -> str:
     """The name that will mean the same model later: timm's get their tag."""
     if design := OWN_MODELS.get(name):

@@ -23,7 +23,8 @@ _SAMPLINGS = {0: "4:4:4", 1: "4:2:2", 2: "4:2:0", -1: "other"}
 _QUALITIES = {"low quality": 65, "medium quality": 85, "high quality": np.inf}
 _SIZES = {"small": 400, "medium": 1200, "large": np.inf}  # By the longer side.
 _MOST_TESTED, _FOLDS, _SHUFFLES = 20_000, 5, 999
-_ALARM_LEVEL, _ALARM_GAIN = 0.005, 0.05
+_ALARM_GAIN = 0.05
+ALARM_LEVEL = 0.005  # The p-value at which any of an audit's tests counts.
 
 
 def read_headers(data: Dataset) -> tuple[Array, Array]:
@@ -109,5 +110,5 @@ def _test(features: Array, labels: Array, seed: int) -> dict[str, Any]:
     accuracy, chance = float(worth @ (predicted == labels)), 1 / len(sizes)
     luck = np.array([worth @ (predicted == rng.permutation(labels)) for _ in range(_SHUFFLES)])
     p_value = float((1 + np.sum(luck >= accuracy - 1e-12)) / (1 + _SHUFFLES))
-    alarm = p_value <= _ALARM_LEVEL and accuracy - chance >= _ALARM_GAIN
+    alarm = p_value <= ALARM_LEVEL and accuracy - chance >= _ALARM_GAIN
     return {"accuracy": accuracy, "chance": chance, "p_value": p_value, "alarm": alarm}

@@ -16,7 +16,7 @@ from dctvision.data.vector_cache import cached_vectors
 from dctvision.models.classifier import Classifier
 from dctvision.native.jit import Array
 from dctvision.settings.training import TrainSettings
-from dctvision.training.machine import Machine, gather
+from dctvision.training.machine import Machine, gather, merge_over_ranks
 from dctvision.transforms.crop import Crop
 from dctvision.transforms.policy import make_policy
 
@@ -75,9 +75,8 @@ class Feeder:
         ours = data.subset(np.array_split(np.arange(len(data)), world)[rank])
         vector = np.dtype((np.float32, self.model.width))
         found = cached_vectors(ours, self._recipe(), vector, self._compute)
-        features, known, failures = zip(*gather((*found, self.failures)), strict=True)
-        for each in failures:
-            self.failures.update(each)
+        features, known = zip(*gather(found), strict=True)
+        merge_over_ranks(self.failures)
         return np.concatenate(features), np.concatenate(known)
 
     def _recipe(self) -> str:

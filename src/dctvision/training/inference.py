@@ -14,7 +14,7 @@ from dctvision.data.dataset import Dataset
 from dctvision.models.classifier import Classifier
 from dctvision.native.jit import Array
 from dctvision.shift.scores import score
-from dctvision.training.machine import Machine, gather
+from dctvision.training.machine import Machine, gather, merge_over_ranks
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,8 @@ def infer(
             advance()
             if give_up():
                 break
-    shares = gather((parts, loader.failures))
-    for _, failures in shares:
-        loader.failures.update(failures)
-    parts = [part for share, _ in shares for part in share]
+    parts = [part for share in gather(parts) for part in share]
+    merge_over_ranks(loader.failures)
     classes, confidences = np.full(len(data), -1), np.zeros(len(data), np.float32)
     if not parts:
         return Outputs(data, classes, confidences, np.empty((0, 0)), classes[:0])

@@ -21,7 +21,7 @@ from dctvision.training.feeding import Feeder
 from dctvision.training.inference import infer
 from dctvision.training.interruption import StopRequest, stop_requests
 from dctvision.training.learner import Learner, MicroBatch
-from dctvision.training.machine import gather, sum_over_ranks, world_size
+from dctvision.training.machine import merge_over_ranks, sum_over_ranks, world_size
 from dctvision.training.methods.base import Method
 from dctvision.training.schedule import Schedule
 
@@ -154,8 +154,7 @@ class Loop:
         if entry.get(key, 0) >= progress.history[progress.best_epoch - 1].get(key, 0):
             progress.best_epoch = epoch + 1
             progress.best = {name: value.to("cpu", copy=True) for name, value in weights.items()}
-        for failures in gather(self._feeder.failures):
-            self._feeder.failures.update(failures)
+        merge_over_ranks(self._feeder.failures)
         return entry
 
     def _validate(self, stop: StopRequest) -> dict[str, float] | None:

@@ -100,6 +100,12 @@ def gather(value: _T) -> list[_T]:
     return values
 
 
+def merge_over_ranks(entries: dict[str, str]) -> None:
+    """In place."""
+    for theirs in gather(entries):
+        entries.update(theirs)
+
+
 def on_first_rank(work: Callable[[], _T]) -> _T:
     """Do `work` once, however long it takes, and give all ranks its result."""
     if world_size() == 1:

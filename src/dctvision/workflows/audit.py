@@ -15,14 +15,14 @@ from dctvision.report.pages import write_audit_page
 from dctvision.report.verdicts import audit_alarms
 from dctvision.settings.tools import AuditSettings
 from dctvision.shift.duplicates import Fingerprints, fingerprint
-from dctvision.shift.headers import find_shortcuts, read_headers
+from dctvision.shift.headers import ALARM_LEVEL, find_shortcuts, read_headers
 from dctvision.shift.non_iid import measure_shift
 from dctvision.training.run import FORMAT, REPORT
 from dctvision.workflows.common import Data, Result, open_data
 from dctvision.workflows.feeders import fixed_extractor
 from dctvision.workflows.fit import encode_sample
 
-_ALARM_LEVEL, _ALARM_ASSOCIATION = 0.005, 0.2
+_ALARM_ASSOCIATION = 0.2
 
 
 def audit(
@@ -77,7 +77,7 @@ def _imbalance(data: Dataset) -> Result:
         return result | {"alarm": False}
     strength = float(contingency.association(table))
     p_value = float(contingency.chi2_contingency(table).pvalue)
-    alarm = strength >= _ALARM_ASSOCIATION and p_value <= _ALARM_LEVEL
+    alarm = strength >= _ALARM_ASSOCIATION and p_value <= ALARM_LEVEL
     return result | {"cramers_v": strength, "p_value": p_value, "alarm": alarm}
 
 
@@ -103,5 +103,5 @@ def _shift(data: Dataset, chosen: AuditSettings) -> Result | None:
     shift = measure_shift(first, second, data.classes, chosen.seed)
     if shift is None:
         return None
-    alarm = has_splits and shift["p_value"] <= _ALARM_LEVEL
+    alarm = has_splits and shift["p_value"] <= ALARM_LEVEL
     return shift | {"between": between, "model": feeder.settings.model, "alarm": alarm}

@@ -13,13 +13,12 @@ from dctvision.base.errors import InputError, unknown
 from dctvision.base.files import StrPath, read_json, refuse_existing, write_json
 from dctvision.data.batches import check_failures
 from dctvision.data.dataset import Dataset
-from dctvision.models.registry import OWN_MODELS
+from dctvision.models.registry import own_neck
 from dctvision.report.pages import write_comparison_page
 from dctvision.settings.data import SplitSettings
 from dctvision.settings.training import CAN_CHANGE_ON_RESUME, CompareSettings, TrainSettings
 from dctvision.shift.non_iid import correlate
 from dctvision.shift.scores import pool_groups, summarize
-from dctvision.shift.splits import needs_splitting
 from dctvision.training.machine import Machine, is_first_rank, on_first_rank
 from dctvision.training.methods import find_method
 from dctvision.training.run import (
@@ -34,7 +33,7 @@ from dctvision.training.run import (
 )
 from dctvision.workflows.common import Data, Result, has_inferred_contexts, open_data
 from dctvision.workflows.fit import fit
-from dctvision.workflows.split import Split, Splitter
+from dctvision.workflows.split import Splitter
 from dctvision.workflows.train import NECK, check_split, reopen, resolve
 
 BASELINE = "erm"
@@ -110,7 +109,7 @@ class _Study:
         shared = saved["shared"] if saved else self._shared_settings()
         for value, method in itertools.product(self.values, self.methods):
             settings = resolve(self._trial_settings(value, method).but(**shared), self._data)
-            check_split(settings, self._split(settings).data)
+            check_split(settings, self._splitter.if_needed(settings).data)
             self._settings[value, method] = settings
         check_failures(len(self._splitter.failures), len(self._data))
         with writing_to(self._folder):
@@ -135,21 +134,19 @@ class _Study:
         """One architecture for all methods, and one training size for all values."""
         chosen, shared = self._chosen, {}
         kinds = [find_method(method.partition("@")[0])[0] for method in self.methods]
-        has_own = chosen.model in OWN_MODELS and OWN_MODELS[chosen.model].neck
+        has_own = own_neck(chosen.model)
         needs_neck = chosen.freeze or any(kind.needs_neck(chosen) for kind in kinds)
         if chosen.neck is None and self._key != "neck" and needs_neck and not has_own:
             shared["neck"] = NECK
         is_free = chosen.train_size is None and self._key != "train_size"
         if chosen.same_train_size and is_free and self._key in SplitSettings.model_fields:
             pairs = itertools.product(self.values, self.seeds)
-            splits = (self._split(self._trial_settings(v, BASELINE).but(seed=s)) for v, s in pairs)
+            splits = (
+                self._splitter.if_needed(self._trial_settings(v, BASELINE).but(seed=s))
+                for v, s in pairs
+            )
             shared["train_size"] = min(len(each.data.rows_of("train")) for each in splits)
         return shared
-
-    def _split(self, settings: TrainSettings) -> Split:
-        return (
-            self._splitter(settings) if needs_splitting(self._data, settings) else Split(self._data)
-        )
 
     def name(self, value: str, method: str, seed: int) -> str:
         parts = [f"{self._key}={value}"] * bool(self._key) + [method, f"seed-{seed}"]
@@ -165,7 +162,7 @@ class _Study:
             settings = self._settings[value, method].but(seed=seed)
             if (folder / SETTINGS).exists():
                 return reopen(folder, settings, None)
-            made = self._split(settings)
+            made = self._splitter.if_needed(settings)
             return Run.create(folder, settings, made.data, **made.columns)
 
         run, failures = on_first_rank(lambda: (prepare(), self._splitter.failures))

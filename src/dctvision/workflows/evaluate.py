@@ -72,11 +72,11 @@ def _outputs(feeder: Feeder, data: Dataset) -> Outputs:
 
 
 def _shift(feeder: Feeder, own: Dataset, outputs: Outputs) -> Result | None:
+    train = own.split("train")
     if feeder.settings.freeze:
-        return shift_of(feeder, own.split("train"), None, outputs)
+        return shift_of(feeder, train, None, outputs)
     val = own.subset(own.rows_of("val"))
     if not len(val) or set(val.paths) & set(outputs.data.paths):
         return None
-    return shift_of(
-        feeder, val, _outputs(feeder, val.subset(sample_per_class(val.labels))), outputs
-    )
+    sample = val.subset(sample_per_class(val.labels))
+    return shift_of(feeder, train, _outputs(feeder, sample), outputs)

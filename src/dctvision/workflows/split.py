@@ -18,6 +18,7 @@ from dctvision.shift.splits import (
     check_request,
     describe_split,
     dominant_ratios,
+    needs_splitting,
 )
 from dctvision.workflows.common import Data, Result, open_data
 
@@ -51,6 +52,10 @@ class Splitter:
         return Split(
             self.data.with_splits(splits), {"sha256": self._prints.sha256(splits != UNUSED)}
         )
+
+    def if_needed(self, settings: SplitSettings) -> Split:
+        """The data's own splits, where they are all that the settings call for."""
+        return self(settings) if needs_splitting(self.data, settings) else Split(self.data)
 
 
 def split(

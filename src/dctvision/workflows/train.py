@@ -11,11 +11,10 @@ from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath, read_json, refuse_existing, write_json
 from dctvision.data.batches import check_failures
 from dctvision.data.dataset import Dataset
-from dctvision.models.registry import OWN_MODELS
+from dctvision.models.registry import own_neck
 from dctvision.report.pages import write_scores_page
 from dctvision.settings.base import flag
 from dctvision.settings.training import CAN_CHANGE_ON_RESUME, DEFAULT_METHOD, TrainSettings
-from dctvision.shift.splits import needs_splitting
 from dctvision.training.machine import Machine, is_first_rank, on_first_rank, world_size
 from dctvision.training.methods import find_method
 from dctvision.training.run import LOCK, METRICS, REPORT, SETTINGS, Run, build_model, writing_to
@@ -24,7 +23,7 @@ from dctvision.transforms.policy import make_policy
 from dctvision.workflows.common import Data, Result, open_data
 from dctvision.workflows.feeders import resolve_model
 from dctvision.workflows.fit import fit
-from dctvision.workflows.split import Split, Splitter
+from dctvision.workflows.split import Splitter
 
 NECK = 50  # As in the NICO paper.
 
@@ -88,7 +87,7 @@ def _start(
     source = open_data(data, chosen).require_labels()
     settings = resolve(chosen, source)
     splitter = Splitter(source, settings.find_duplicates, settings.threads)
-    made = splitter(settings) if needs_splitting(source, settings) else Split(source)
+    made = splitter.if_needed(settings)
     check_failures(len(splitter.failures), len(source))
     check_split(settings, made.data)
     with writing_to(folder):
@@ -119,7 +118,7 @@ def resolve(chosen: TrainSettings, data: Dataset) -> TrainSettings:
     if settings.block_crop and settings.pipeline != "dct":
         raise InputError("--block-crop needs --pipeline dct.")
     if settings.neck is None:
-        own = OWN_MODELS[settings.model].neck if settings.model in OWN_MODELS else 0
+        own = own_neck(settings.model)
         settings = settings.but(neck=own or NECK * method.needs_neck(settings))
     if method.needs_neck(settings) and not settings.neck:
         raise InputError(f"{settings.method} needs a tanh layer. Leave out --neck 0.")
