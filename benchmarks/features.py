@@ -15,14 +15,14 @@ import numpy as np
 import torch
 
 import dctvision as dv
+from dctvision.checks import duplicates
 from dctvision.data.table import Column
 from dctvision.models.transformers import make_embedding
 from dctvision.settings.training import TrainSettings
-from dctvision.shift import duplicates
-from dctvision.shift.balancing import Balance, solve
-from dctvision.training.learner import Learner, MicroBatch
 from dctvision.training.machine import Machine
 from dctvision.training.methods import METHODS
+from dctvision.training.methods.balancing import Balance, solve
+from dctvision.training.step import MicroBatch, Stepper
 from dctvision.transforms.ops.registry import OPERATIONS
 from dctvision.workflows.demo_data import draw_dataset
 
@@ -76,8 +76,8 @@ def parts(photos, _):
     )
     batch = MicroBatch(torch.randn(128, 192), torch.randint(4, (128,)), torch.randint(3, (128,)))
     for name in ("erm", "logit-adjust", "groupdro", "coral", "cnbb"):
-        learner = Learner(model.top(), METHODS[name](settings, table), settings, machine)
-        timed(f"{name}, a step of the head", partial(learner.step, [batch], 1, 1), 1, "ms", 20)
+        stepper = Stepper(model.top(), METHODS[name](settings, table), settings, machine)
+        timed(f"{name}, a step of the head", partial(stepper.step, [batch], 1, 1), 1, "ms", 20)
     for count in (1000, 10_000):
         sides = [(rng.normal(size=(count, 384)), np.arange(count) % (count // 100)) for _ in "ab"]
         timed(

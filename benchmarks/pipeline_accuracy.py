@@ -7,7 +7,7 @@ import cyclopts
 import numpy as np
 
 import dctvision as dv
-from dctvision.shift.scores import summarize
+from dctvision.scores.accuracy import summarize
 
 
 def main(data: str, out: str, precision: str = "bf16"):

@@ -20,8 +20,8 @@ from helpers import encode, picture
 from PIL import Image
 
 import dctvision as dv
-from dctvision.data.index_cache import NO_INDEX, IndexView
-from dctvision.data.worker import Job, Worker
+from dctvision.loading.index_cache import NO_INDEX, IndexView
+from dctvision.loading.worker import Job, Worker
 from dctvision.native.hashing import checksum
 
 _checksum = numba.njit(lambda data, seed: checksum(data, np.uint64(seed)))

@@ -14,6 +14,7 @@ from scipy.fft import dctn, idctn
 
 VIT_TI = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 TINY = {"model": "test_vit", "pretrained": False, "size": 32, "device": "cpu"}
+QUICK = TINY | {"layout": "class/context", "bias": "minimum", "epochs": 3, "batch_size": 16}
 LUMA = np.array([0.299, 0.587, 0.114])
 _TO_YCC = np.array([LUMA, [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
 

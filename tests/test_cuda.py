@@ -5,8 +5,8 @@ import torch
 from helpers import TINY
 
 import dctvision as dv
-from dctvision.shift.balancing import Balance, solve
 from dctvision.training.methods import METHODS
+from dctvision.training.methods.balancing import Balance, solve
 
 pytestmark = pytest.mark.cuda
 

@@ -28,8 +28,8 @@ from scipy import stats
 from torchvision.transforms import RandomResizedCrop
 
 import dctvision as dv
-from dctvision.data import batches
-from dctvision.data.rgb_loader import RgbLoader
+from dctvision.loading import batches
+from dctvision.loading.rgb_loader import RgbLoader
 
 
 def whole(loader, part=0):

@@ -12,8 +12,8 @@ import torch
 from helpers import python
 
 import dctvision as dv
+from dctvision.common.seeds import mix
 from dctvision.native import jit
-from dctvision.native.hashing import mix
 
 LOAD = """
 import sys, torch, dctvision as dv

@@ -12,9 +12,9 @@ from hypothesis.extra.numpy import arrays
 
 import dctvision as dv
 from dctvision.data.table import Column
-from dctvision.settings.data import SplitSettings
-from dctvision.settings.training import CompareSettings
-from dctvision.shift.splits import TEST, TRAIN, UNUSED, VAL, assign_splits
+from dctvision.settings.comparison import CompareSettings
+from dctvision.settings.splitting import SplitSettings
+from dctvision.splits.assignment import TEST, TRAIN, UNUSED, VAL, assign_splits
 
 NICO = [
     line.split(": ")

@@ -1,11 +1,12 @@
 """Notices and progress bars. Both go to stderr, so that stdout holds only results."""
 
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
+
+from dctvision.base.ranks import is_first_rank
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -28,10 +29,6 @@ def notice(message: str) -> None:
     """Print a line once per job."""
     if is_first_rank():
         warn(message)
-
-
-def is_first_rank() -> bool:
-    return os.environ.get("RANK", "0") == "0"
 
 
 @contextmanager

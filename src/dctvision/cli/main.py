@@ -9,7 +9,8 @@ from pydantic import ValidationError
 
 from dctvision.base.console import warn
 from dctvision.base.errors import InputError
-from dctvision.cli.commands import app
+from dctvision.cli import checks, contexts, evaluation, inference, loading, training  # noqa: F401
+from dctvision.cli.app import app
 from dctvision.settings.base import Settings
 
 _BAD_INPUT, _BAD_USAGE, _INTERRUPTED = 1, 2, 130

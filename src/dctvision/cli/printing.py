@@ -3,9 +3,10 @@
 import csv
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from dctvision.base.console import is_first_rank, printable
+from dctvision.base.console import printable
+from dctvision.base.ranks import is_first_rank
 
 if TYPE_CHECKING:
     from dctvision.report.tables import TextTable
@@ -51,3 +52,10 @@ def show_predictions(predictions: Iterable["Prediction"]) -> None:
     for path, label, confidence, _ in predictions:
         if label is not None:
             writer.writerow([path_as_text(path), as_text(label), f"{confidence:.4f}"])
+
+
+def show_scores(metrics: dict[str, Any], baseline: dict[str, Any] | None = None) -> None:
+    from dctvision.report import tables, verdicts
+
+    table = tables.scores_table(tables.scores_by_name(metrics, baseline))
+    show([table], verdicts.scores_verdict(metrics, baseline))

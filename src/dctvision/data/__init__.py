@@ -1,1 +1,1 @@
-"""Data sets, manifests, the order of an epoch, and the loaders."""
+"""The table of labels: what folders and manifests say about each image."""

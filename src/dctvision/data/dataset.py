@@ -10,12 +10,14 @@ import numpy as np
 
 from dctvision.base.errors import InputError, unknown
 from dctvision.base.files import StrPath
+from dctvision.common.arrays import Array
 from dctvision.data.folders import UNLABELLED, read_folder
-from dctvision.data.listing import image_folders
 from dctvision.data.manifest import read_manifest, write_manifest
 from dctvision.data.nico_lists import find_lists, read_lists
-from dctvision.data.table import SPLIT_NAMES, SPLITS, Column, Paths, PathsBuilder, Table
-from dctvision.native.jit import Array
+from dctvision.data.table import SPLIT_NAMES, SPLITS, Column, Table
+from dctvision.sources.listing import image_folders
+from dctvision.sources.paths import Paths, PathsBuilder
+from dctvision.sources.source import Source
 
 _MOST_GROUPS = 10_000_000
 
@@ -61,6 +63,11 @@ class Dataset:
     @property
     def paths(self) -> Paths:
         return self.table.paths
+
+    @property
+    def source(self) -> Source:
+        """What reads these rows' bytes."""
+        return Source(self.paths)
 
     @property
     def classes(self) -> list[str]:

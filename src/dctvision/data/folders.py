@@ -8,8 +8,9 @@ import numpy as np
 
 from dctvision.base.console import notice, progress
 from dctvision.base.errors import InputError
-from dctvision.data.listing import Parts, image_folders
-from dctvision.data.table import SPLIT_NAMES, Column, PathsBuilder, Table, in_order, tidy
+from dctvision.data.table import SPLIT_NAMES, Column, Table, in_order, tidy
+from dctvision.sources.listing import Parts, image_folders
+from dctvision.sources.paths import PathsBuilder
 
 UNLABELLED = "none"
 _LEVELS = ("class", "context", "superclass")

@@ -12,8 +12,9 @@ import numpy as np
 
 from dctvision.base.errors import InputError
 from dctvision.base.files import replacing
-from dctvision.data.table import NUMBER, SPLIT_NAMES, Column, PathsBuilder, Table, tidy
-from dctvision.native.jit import Array
+from dctvision.common.arrays import Array
+from dctvision.data.table import NUMBER, SPLIT_NAMES, Column, Table, tidy
+from dctvision.sources.paths import PathsBuilder
 
 VERSION = 1  # Implied. A later format says so in a column `manifest_version`.
 _DIALECTS = [  # What path, label and context are called: by us, Waterbirds and SubpopBench.

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from dctvision.base.errors import InputError
-from dctvision.data.table import SPLIT_NAMES, Column, PathsBuilder, Table, tidy
+from dctvision.data.table import SPLIT_NAMES, Column, Table, tidy
+from dctvision.sources.paths import PathsBuilder
 
 
 def find_lists(folder: Path) -> list[Path]:

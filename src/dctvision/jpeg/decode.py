@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dctvision.common.arrays import Array
 from dctvision.jpeg.header import read_first_scan
 from dctvision.jpeg.index import adopt_index, build_index, entry_position, plan_index, seal_index
 from dctvision.jpeg.scans import coefficients_of, decode_scans
@@ -10,7 +11,7 @@ from dctvision.jpeg.state import FILE_PADDING
 from dctvision.jpeg.status import Status
 from dctvision.jpeg.stream import unstuff
 from dctvision.native.hashing import checksum
-from dctvision.native.jit import Array, Record, kernel, macro
+from dctvision.native.jit import Record, kernel, macro
 from dctvision.native.memory import reserve
 
 

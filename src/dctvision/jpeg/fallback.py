@@ -7,14 +7,15 @@ from numba import types
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from dctvision.base.errors import ImageError
+from dctvision.common.arrays import Array
 from dctvision.dct.matrices import RGB_TO_YCC, dct_matrix
 from dctvision.jpeg.header import lay_out_mcus
-from dctvision.jpeg.reader import Source, explain, open_bytes, read_source
+from dctvision.jpeg.reader import PathOrBytes, explain, open_bytes, read_source
 from dctvision.jpeg.scans import coefficients_of
 from dctvision.jpeg.state import DECODER_TYPE, PLACE_OF_NATURAL
 from dctvision.jpeg.status import MAX_HELD_PIXELS, REASONS, Status
 from dctvision.native.blocks import transform_block
-from dctvision.native.jit import Array, Record, entry
+from dctvision.native.jit import Record, entry
 from dctvision.native.vectors import get, put
 
 _FOR_PILLOW = (Status.NOT_JPEG, Status.OTHER_CODING, Status.OTHER_COLOR)
@@ -24,7 +25,7 @@ _TO_YCC = RGB_TO_YCC.astype(np.float32)
 _NOT_PICTURES = {"EPS", "WMF"}  # Pillow would run an interpreter on these.
 
 
-def open_any(decoder: Record, source: Source) -> int:
+def open_any(decoder: Record, source: PathOrBytes) -> int:
     """Make `decoder` ready to be rendered from, whatever the format. Return the file's size."""
     name, data = read_source(source)
     status = open_bytes(decoder, data)

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from dctvision.common.arrays import Array
 from dctvision.jpeg.huffman import prepare_table
 from dctvision.jpeg.orientation import exif_orientation, matches, xmp_orientation
 from dctvision.jpeg.state import MAX_COMPONENTS, MAX_MCU_BLOCKS, PLACE_OF_ZIGZAG
 from dctvision.jpeg.status import MAX_PIXELS, Status
-from dctvision.native.jit import Array, Record, int64, kernel
+from dctvision.native.jit import Record, int64, kernel
 
 _SOF0, _SOF2, _DHT, _SOF15 = 0xC0, 0xC2, 0xC4, 0xCF
 _RST0, _SOI, _EOI, _SOS, _DQT, _DRI = 0xD0, 0xD8, 0xD9, 0xDA, 0xDB, 0xDD

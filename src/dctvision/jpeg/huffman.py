@@ -11,9 +11,10 @@ The look-up includes the first value bit, which is the sign, so no branch or mas
 
 import numpy as np
 
+from dctvision.common.arrays import Array
 from dctvision.jpeg.state import LONG_BITS, LONG_ENTRIES, LONG_TABLES, LOOKUP_BITS, SKIP_TABLES
 from dctvision.native.hashing import checksum
-from dctvision.native.jit import Array, Record, int64, kernel, small_kernel
+from dctvision.native.jit import Record, int64, kernel, small_kernel
 from dctvision.native.vectors import get, load_word, put, rarely, swap_bytes
 
 END_OF_BLOCK = 80  # More than any run can reach (63 + 16), so the two cannot be confused.

@@ -7,6 +7,7 @@ whole file, so a record is valid only for the very bytes that it was built from.
 
 import numpy as np
 
+from dctvision.common.arrays import Array
 from dctvision.jpeg.header import ceil_div
 from dctvision.jpeg.huffman import (
     END_OF_BLOCK,
@@ -24,7 +25,7 @@ from dctvision.jpeg.state import LOOKUP_BITS
 from dctvision.jpeg.status import Status
 from dctvision.jpeg.stream import after_restart, check_end, damage_at, is_restart, stream_of
 from dctvision.native.hashing import checksum
-from dctvision.native.jit import Array, Record, kernel, macro, small_kernel
+from dctvision.native.jit import Record, kernel, macro, small_kernel
 from dctvision.native.memory import copy, reserve
 from dctvision.native.vectors import get, load_word, put, rarely
 

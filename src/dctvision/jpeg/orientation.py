@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from dctvision.native.jit import Array, kernel
+from dctvision.common.arrays import Array
+from dctvision.native.jit import kernel
 
 _EXIF = np.frombuffer(b"Exif\0\0", np.uint8)
 _XMP = np.frombuffer(b"http://ns.adobe.com/xap/1.0/\0", np.uint8)

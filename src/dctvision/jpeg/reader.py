@@ -1,7 +1,6 @@
 """Opening JPEG files from Python."""
 
 import os
-import stat
 import threading
 from dataclasses import dataclass
 
@@ -10,15 +9,17 @@ from numba import types
 
 from dctvision.base.errors import ImageError
 from dctvision.base.files import StrPath
+from dctvision.base.image_files import check_size, read_image_file
+from dctvision.common.arrays import Array
 from dctvision.jpeg.decode import fetch_mcus, open_jpeg, padded_file_of
 from dctvision.jpeg.header import is_grey_or_ycbcr
 from dctvision.jpeg.state import DECODER, DECODER_TYPE, PLACE_OF_NATURAL
-from dctvision.jpeg.status import MAX_FILE_BYTES, REASONS, Status
-from dctvision.native.jit import Array, Record, entry, int64
+from dctvision.jpeg.status import REASONS, Status
+from dctvision.native.jit import Record, entry, int64
 from dctvision.native.memory import Workspace, copy
 from dctvision.native.vectors import get, put
 
-Source = StrPath | bytes | bytearray | memoryview
+PathOrBytes = StrPath | bytes | bytearray | memoryview
 READ_ONLY_BYTES = types.Array(types.uint8, 1, "C", readonly=True)
 _BAND_ROWS = 16
 _local = threading.local()
@@ -41,7 +42,7 @@ class Jpeg:
     progressive: bool
 
 
-def read_jpeg(source: Source) -> Jpeg:
+def read_jpeg(source: PathOrBytes) -> Jpeg:
     """Read the coefficients of a Huffman-coded JPEG, from a path or from bytes."""
     name, data = read_source(source)
     decoder = thread_decoder()
@@ -65,28 +66,12 @@ def read_jpeg(source: Source) -> Jpeg:
     )
 
 
-def read_source(source: Source) -> tuple[str, bytes]:
+def read_source(source: PathOrBytes) -> tuple[str, bytes]:
     """Return a name for messages, and the contents."""
     if isinstance(source, bytes | bytearray | memoryview):
-        _check_size("<bytes>", len(source))
+        check_size("<bytes>", len(source))
         return "<bytes>", bytes(source)
-    name = os.fspath(source)
-    try:
-        status = os.stat(name)
-        if not stat.S_ISREG(status.st_mode):
-            raise ImageError(name, "not a regular file.")
-        _check_size(name, status.st_size)
-        with open(name, "rb") as file:
-            return name, file.read()
-    except OSError as error:
-        raise ImageError(name, f"{error.strerror}.") from None
-
-
-def _check_size(name: str, size: int) -> None:
-    if size == 0:
-        raise ImageError(name, "the file is empty.")
-    if size > MAX_FILE_BYTES:
-        raise ImageError(name, f"{size:,} bytes is over the limit of {MAX_FILE_BYTES:,}.")
+    return os.fspath(source), read_image_file(os.fspath(source))
 
 
 def thread_decoder() -> Record:

@@ -5,6 +5,7 @@ A sequential scan is the special case of a first pass over the whole band.
 
 import numpy as np
 
+from dctvision.common.arrays import Array
 from dctvision.jpeg.header import ceil_div, read_next_scan
 from dctvision.jpeg.huffman import (
     END_OF_BLOCK,
@@ -26,7 +27,7 @@ from dctvision.jpeg.stream import (
     stream_of,
     unstuff,
 )
-from dctvision.native.jit import Array, Record, kernel, macro, small_kernel
+from dctvision.native.jit import Record, kernel, macro, small_kernel
 from dctvision.native.memory import reserve
 from dctvision.native.vectors import get, lowest_bit, put, rarely
 

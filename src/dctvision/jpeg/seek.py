@@ -8,6 +8,7 @@ are read from a state machine, whose state is (block of the MCU, zigzag position
 
 import numpy as np
 
+from dctvision.common.arrays import Array
 from dctvision.jpeg.huffman import (
     MAX_SKIP_LEAD,
     advance_of,
@@ -29,7 +30,7 @@ from dctvision.jpeg.state import (
     ZIGZAG,
 )
 from dctvision.jpeg.stream import after_restart, stream_of
-from dctvision.native.jit import Array, Record, kernel, small_kernel
+from dctvision.native.jit import Record, kernel, small_kernel
 from dctvision.native.vectors import get, put, rarely
 
 _LAST_IN_ZIGZAG = np.argsort(ZIGZAG).reshape(8, 8)  # A rectangle's last is its far corner.

@@ -2,7 +2,6 @@
 
 from enum import IntEnum
 
-MAX_FILE_BYTES = 500_000_000  # So that a bit position fits 32 bits.
 MAX_PIXELS = 300_000_000  # For sequential JPEGs, which are read a band at a time.
 MAX_HELD_PIXELS = 160_000_000  # For all other images, which are held in memory whole.
 MAX_SCANS = 100

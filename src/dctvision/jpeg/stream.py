@@ -6,9 +6,10 @@ with which no code can begin.
 
 import numpy as np
 
+from dctvision.common.arrays import Array
 from dctvision.jpeg.huffman import peek, top_bits
 from dctvision.jpeg.status import Status
-from dctvision.native.jit import Array, Record, kernel, macro, small_kernel
+from dctvision.native.jit import Record, kernel, macro, small_kernel
 from dctvision.native.memory import reserve
 from dctvision.native.vectors import find_ff, get, load, lowest_bit, put
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from dctvision.native.jit import Array, kernel, small_kernel
+from dctvision.common.arrays import Array
+from dctvision.native.jit import kernel, small_kernel
 from dctvision.native.vectors import Vector, fma, load, put, repeat, splat
 
 Rows = tuple[Vector, ...]  # Eight vectors: the rows of a result.

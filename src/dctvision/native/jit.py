@@ -18,12 +18,12 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from filelock import FileLock
+from numba.core.caching import UserProvidedCacheLocator
 from numba.core.codegen import get_host_cpu_features
 
 from dctvision.base.cache import cache_folder
 from dctvision.base.console import notice
 
-Array = np.ndarray
 Record = Any  # One element of a structured array; kernels read its fields as attributes.
 int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """Widens an argument. Numba would compile a kernel again for each narrow type and constant."""
@@ -33,7 +33,14 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # not public API: this is its only use, and tests/test_native.py checks that it still works.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
-_KERNEL_SOURCES = ("native/*.py", "jpeg/*.py", "dct/*.py", "transforms/**/*.py", "data/worker.py")
+_KERNEL_SOURCES = (
+    "common/seeds.py",
+    "native/*.py",
+    "jpeg/*.py",
+    "dct/*.py",
+    "transforms/**/*.py",
+    "loading/worker.py",
+)
 
 
 def cpu_features() -> str:
@@ -57,6 +64,17 @@ def small_kernel(function: _Function) -> _Function:
 def macro(function: _Function) -> _Function:
     """Like `kernel`, pasted into the caller before typing. Only a macro can return an array."""
     return cast(_Function, numba.njit(inline="always", **_INTERNAL)(function))
+
+
+class _CacheLocator(UserProvidedCacheLocator):
+    """Ignores a source file's path and age, so that installations of one version share kernels."""
+
+    def __init__(self, function: Any, file: str) -> None:
+        super().__init__(function, file)
+        self._cache_path = numba.config.CACHE_DIR
+
+    def get_source_stamp(self) -> int:
+        return 0  # The folder's name already depends on every source.
 
 
 class Entry:
@@ -100,11 +118,13 @@ class Entry:
 
     def _build(self, cache: bool = True) -> None:
         decorator = numba.cfunc if self._by_address else functools.partial(numba.njit, nogil=True)
-        users_choice, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(self._home)
+        config, ours = numba.config, (str(self._home), f"{__name__}.{_CacheLocator.__name__}")
+        users_choices = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
+        config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = ours
         try:
             self._compiled = decorator(self._signature, cache=cache, **_OPTIONS)(self._function)
         finally:
-            numba.config.CACHE_DIR = users_choice
+            config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = users_choices
 
     def _compile(self) -> None:
         shutil.rmtree(self._home, ignore_errors=True)
@@ -138,7 +158,7 @@ def _cache_key() -> bytes:
     """All that the machine code depends on. Numba itself notices edits to one file only."""
     package = Path(__file__).parents[1]
     files = sorted(file for pattern in _KERNEL_SOURCES for file in package.glob(pattern))
-    sources = [(file, file.stat().st_mtime_ns, zlib.crc32(file.read_bytes())) for file in files]
+    sources = [(file.name, zlib.crc32(file.read_bytes())) for file in files]
     config = numba.config
     build = (sys.version, numba.__version__, config.CPU_NAME, config.BOUNDSCHECK, cpu_features())
     return repr((sources, build)).encode()

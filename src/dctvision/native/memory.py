@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from dctvision.native.jit import Array, Record, kernel, macro, small_kernel
+from dctvision.common.arrays import Array
+from dctvision.native.jit import Record, kernel, macro, small_kernel
 from dctvision.native.vectors import get, primitive, put
 
 BUFFER = np.dtype([("address", np.int64), ("capacity", np.int64)], align=True)

@@ -12,8 +12,8 @@ from torch import Tensor
 from dctvision.base.console import printable
 from dctvision.base.errors import ImageError
 from dctvision.base.files import replacing
-from dctvision.data.worker import load_image
 from dctvision.dct.pixels import to_rgb
+from dctvision.loading.worker import load_image
 
 _COLUMNS, _GAP, _CAPTION = 8, 6, 20
 _THUMBNAIL = 128

@@ -1,4 +1,4 @@
-"""Settings of the commands that do not train."""
+"""Settings of the commands that show the loader at work."""
 
 from typing import Annotated, Literal
 
@@ -6,28 +6,7 @@ from pydantic import Field
 
 from dctvision.settings.base import Count, Positive
 from dctvision.settings.data import DataSettings
-from dctvision.settings.training import AugmentSettings, MachineSettings, ModelSettings
-
-
-class EvalSettings(MachineSettings, DataSettings):
-    split: Literal["train", "val", "test", "all"] | None = None
-    """Which images to score. By default the test split, or else val, or else all."""
-
-
-class AuditSettings(MachineSettings, ModelSettings, DataSettings):
-    ni: bool = True
-    """Measure NI, with the features of --model. It needs splits or contexts."""
-    seed: int = 0
-    """Of every random choice."""
-
-
-class ContextSettings(MachineSettings, ModelSettings, DataSettings):
-    source: Literal["features", "headers"] = "features"
-    """Cluster the features of --model, or go by JPEG quality, subsampling and size."""
-    clusters: Annotated[int, Field(ge=2, le=1000)] = 3
-    """How many contexts to find among features."""
-    seed: int = 0
-    """Of every random choice."""
+from dctvision.settings.training import AugmentSettings, MachineSettings
 
 
 class PreviewSettings(AugmentSettings, DataSettings):

@@ -1,15 +1,15 @@
-"""How a model is trained, and how methods are compared."""
+"""How a model is trained."""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from dctvision.settings.base import Count, Names, Positive, Settings, Share, Weight, Whole
-from dctvision.settings.data import SplitSettings
+from dctvision.settings.base import Count, Names, Positive, Settings, Weight, Whole
+from dctvision.settings.framing import FramingSettings
+from dctvision.settings.methods import MethodSettings
+from dctvision.settings.splitting import SplitSettings
 
 DEFAULT_MODEL = "vit_small_patch16_224.augreg_in21k_ft_in1k"
-DEFAULT_METHOD = "logit-adjust"  # For data with contexts. docs/context-shift.md says why.
-Fraction = Annotated[float, Field(gt=0, le=1)]
 
 _BY_REGIME: dict[str, dict[str, Any]] = {
     "frozen": {"epochs": 60, "batch_size": 64, "lr": 1e-2, "augment": ["none"], "min_area": 1},
@@ -55,12 +55,11 @@ class AugmentSettings(Settings):
     """The strength of the operations, from 0 to 10."""
 
 
-class TrainSettings(AugmentSettings, MachineSettings, SplitSettings, ModelSettings):
+class TrainSettings(
+    MethodSettings, FramingSettings, AugmentSettings, MachineSettings, SplitSettings, ModelSettings
+):
     freeze: bool = False
     """Train the head alone, on features that are computed once."""
-    method: str | None = None
-    """erm, balanced, logit-adjust, groupdro, dfr, coral, cnbb or crlr; add +average to average
-    weights. By default logit-adjust if the data has contexts, and otherwise erm."""
     epochs: Count | None = None
     """By default 10 for a pretrained model, 60 if frozen, and 100 from scratch."""
     max_steps: Count | None = None
@@ -88,12 +87,6 @@ class TrainSettings(AugmentSettings, MachineSettings, SplitSettings, ModelSettin
     tensorboard: bool = False
     """Log to the run's folder `tensorboard`."""
 
-    min_area: Fraction | None = None
-    """The least share of a picture that a random crop keeps: 0.35 pretrained, 0.08 from scratch."""
-    center_crop: Fraction = 0.875
-    """The share of the short side that evaluation keeps."""
-    block_crop: bool = False
-    """Crop and resize on the block grid, as "RGB no more" does."""
     mixup: Weight = 0
     """Mixup's alpha; 0 for none."""
     cutmix: Weight = 0
@@ -110,21 +103,6 @@ class TrainSettings(AugmentSettings, MachineSettings, SplitSettings, ModelSettin
     neck: Whole | None = None
     """The width of a tanh layer before the head. By default 50 if the method needs one."""
 
-    adjustment: Weight = 1.0
-    """logit-adjust: the weight of context in the log prior. Over 1 can overcorrect."""
-    groupdro_step: Weight = 0.01
-    """groupdro: how fast weight moves to the worst groups."""
-    dfr_share: Annotated[Share, Field(gt=0)] = 0.3
-    """dfr: the share of each training group that is held out, to refit the head."""
-    coral_weight: Weight = 10.0
-    """coral: the weight of the gap between contexts' features."""
-    target_images: str | None = None
-    """coral: unlabelled images to align with, or `test`. Results are marked Targeted."""
-    cnbb_alpha: Weight = 1e4
-    """cnbb and crlr: larger keeps sample weights more even. It is rescaled from 50 features."""
-    cnbb_lambda: Weight = 0.02
-    """cnbb: the weight of the quantisation loss, taken as a mean."""
-
     def with_defaults(self, pretrained: bool) -> Self:
         """Fill in what depends on whether we freeze, fine-tune or start from scratch."""
         regime = "frozen" if self.freeze else "pretrained" if pretrained else "scratch"
@@ -135,16 +113,3 @@ class TrainSettings(AugmentSettings, MachineSettings, SplitSettings, ModelSettin
 
 
 CAN_CHANGE_ON_RESUME = {"device", "threads", "compile", "micro_batch", "tensorboard"}
-
-
-class CompareSettings(TrainSettings):
-    methods: Names = ["erm", DEFAULT_METHOD]  # noqa: RUF012
-    """The methods to compare; erm is always among them. `METHOD@MODEL` gives one its own model."""
-    seeds: Count = 3
-    """How many seeds, counting up from --seed. Each has one split, which all methods share."""
-    sweep: str | None = None
-    """A setting to vary, such as train-ratio."""
-    values: Names = []  # noqa: RUF012
-    """The values that it takes."""
-    same_train_size: bool = True
-    """Hold the number of training images at the largest that every value of the sweep allows."""

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from dctvision.base.errors import InputError
-from dctvision.training.learner import Learner
-from dctvision.training.machine import is_first_rank
+from dctvision.base.ranks import is_first_rank
 from dctvision.training.run import load_tensors, save_tensors
+from dctvision.training.step import Stepper
 
 _LEAST_SECONDS = 2.0
 _STEP_PATIENCE, _EPOCH_PATIENCE = 200, 20  # Between saves, as multiples of what one takes.
@@ -33,8 +33,8 @@ class Progress:
 
 
 class Checkpoint:
-    def __init__(self, file: Path, learner: Learner, failures: dict[str, str]) -> None:
-        self._file, self._learner, self._failures = file, learner, failures
+    def __init__(self, file: Path, stepper: Stepper, failures: dict[str, str]) -> None:
+        self._file, self._stepper, self._failures = file, stepper, failures
         self._saved_at, self._cost = time.monotonic(), 0.0
 
     def load(self) -> Progress:
@@ -45,9 +45,9 @@ class Checkpoint:
         for key, tensor in flat.items():
             part, _, name = key.partition("/")
             tensors[part][name] = tensor
-        self._learner.restore(tensors, notes["scaler"])
+        self._stepper.restore(tensors, notes["scaler"])
         self._failures.update(notes["failures"])
-        device = next(self._learner.model.parameters()).device
+        device = next(self._stepper.model.parameters()).device
         average, sums = (
             {k: v.to(device) for k, v in tensors[p].items()} for p in ("average", "sums")
         )
@@ -59,7 +59,7 @@ class Checkpoint:
         if not is_first_rank():
             return
         started = time.monotonic()
-        tensors, scaler = self._learner.state()
+        tensors, scaler = self._stepper.state()
         check_finite(tensors["model"])
         tensors |= {"best": progress.best, "average": progress.average, "sums": progress.sums}
         flat = {f"{part}/{name}": v for part, named in tensors.items() for name, v in named.items()}

@@ -9,24 +9,20 @@ import torch
 
 from dctvision.base.console import progress
 from dctvision.base.errors import ImageError
-from dctvision.data.batches import BaseLoader, Batch, Plan, Substitutes, rank_and_world
+from dctvision.base.ranks import rank_and_world
+from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
-from dctvision.data.loader import Loader
-from dctvision.data.vector_cache import cached_vectors
+from dctvision.loading.batches import BaseLoader, Batch, Plan, Substitutes
+from dctvision.loading.loader import Loader
+from dctvision.loading.vector_cache import cached_vectors
 from dctvision.models.classifier import Classifier
-from dctvision.native.jit import Array
 from dctvision.settings.training import TrainSettings
+from dctvision.training.framing import crop_of
 from dctvision.training.machine import Machine, gather, merge_over_ranks
-from dctvision.transforms.crop import Crop
 from dctvision.transforms.policy import make_policy
 
 _INFERENCE_BATCH = {"cpu": 32, "cuda": 256}
 _FEATURE_BATCH = 4096
-
-
-def crop_of(settings: TrainSettings) -> Crop:
-    area = (settings.min_area or Crop.area[0], 1.0)
-    return Crop(area, center=settings.center_crop, blocks=settings.block_crop)
 
 
 class Feeder:
@@ -45,7 +41,7 @@ class Feeder:
             options["augment"] = make_policy(settings.augment, settings.draws, settings.magnitude)
         if settings.pipeline == "dct":
             return Loader(data, batch_size, threads=settings.threads, **options)
-        from dctvision.data.rgb_loader import RgbLoader
+        from dctvision.loading.rgb_loader import RgbLoader
 
         options.pop("index", None)
         encode = settings.pipeline == "rgb-encode"

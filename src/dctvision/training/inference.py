@@ -9,11 +9,11 @@ import torch
 
 from dctvision.base.console import progress
 from dctvision.base.errors import InputError
-from dctvision.data.batches import BaseLoader
+from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
+from dctvision.loading.batches import BaseLoader
 from dctvision.models.classifier import Classifier
-from dctvision.native.jit import Array
-from dctvision.shift.scores import score
+from dctvision.scores.accuracy import score
 from dctvision.training.machine import Machine, gather, merge_over_ranks
 
 

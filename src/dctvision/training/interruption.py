@@ -8,7 +8,8 @@ from contextlib import contextmanager
 import torch
 
 from dctvision.base.console import notice
-from dctvision.training.machine import sum_over_ranks, world_size
+from dctvision.base.ranks import world_size
+from dctvision.training.machine import sum_over_ranks
 
 
 class StopRequest:

@@ -12,18 +12,19 @@ import torch
 from torch import Tensor, distributed
 
 from dctvision.base.console import progress as progress_bar
-from dctvision.data.batches import rank_and_world, to_device
+from dctvision.base.ranks import rank_and_world, world_size
+from dctvision.common.devices import to_device
+from dctvision.common.seeds import random_keys
 from dctvision.data.dataset import Dataset
-from dctvision.data.sampling import WeightedSampler
-from dctvision.native.hashing import random_keys
+from dctvision.loading.sampling import WeightedSampler
 from dctvision.training.checkpoint import Checkpoint, Progress, check_finite
 from dctvision.training.feeding import Feeder
 from dctvision.training.inference import infer
 from dctvision.training.interruption import StopRequest, stop_requests
-from dctvision.training.learner import Learner, MicroBatch
-from dctvision.training.machine import merge_over_ranks, sum_over_ranks, world_size
+from dctvision.training.machine import merge_over_ranks, sum_over_ranks
 from dctvision.training.methods.base import Method
 from dctvision.training.schedule import Schedule
+from dctvision.training.step import MicroBatch, Stepper
 
 SELECTION_RULE = "highest mean validation accuracy over groups; the later epoch on a tie"
 _AVERAGE_FROM = 0.25  # Of all steps.
@@ -34,7 +35,7 @@ def describe_speed(images_per_second: float, waiting: float) -> str:
     return f"{images_per_second:,.0f} images/s, {waiting:.0%} waiting for data"
 
 
-class Loop:
+class TrainingLoop:
     """Trains `feeder.network`, from its checkpoint if there is one, and leaves the best weights."""
 
     def __init__(
@@ -42,7 +43,7 @@ class Loop:
         feeder: Feeder,
         method: Method,
         val: Dataset | None,
-        targets: Dataset | None,
+        unlabelled: Dataset | None,
         averages: bool,
         checkpoint: Path,
     ) -> None:
@@ -52,13 +53,13 @@ class Loop:
         size, weights = self._schedule.micro_batch, method.sample_weights()
         sampler = None if weights is None else WeightedSampler(weights, len(self._data), seed)
         self._model = feeder.network
-        self._learner = Learner(self._model, method, self._settings, self._machine)
-        self._checkpoint = Checkpoint(checkpoint, self._learner, feeder.failures)
+        self._stepper = Stepper(self._model, method, self._settings, self._machine)
+        self._checkpoint = Checkpoint(checkpoint, self._stepper, feeder.failures)
         self._progress = self._checkpoint.load()
         self._loaders = [feeder.inputs(self._data, size, train=True, sampler=sampler)]
-        if targets is not None:
-            sampler = WeightedSampler(np.ones(len(targets)), len(self._data), seed + 1)
-            self._loaders.append(feeder.inputs(targets, size, train=True, sampler=sampler))
+        if unlabelled is not None:
+            sampler = WeightedSampler(np.ones(len(unlabelled)), len(self._data), seed + 1)
+            self._loaders.append(feeder.inputs(unlabelled, size, train=True, sampler=sampler))
         self._val = None if val is None else feeder.inputs(val)
         self._images, self._seconds, self._waited = 0, 0.0, 0.0
 
@@ -89,7 +90,7 @@ class Loop:
             for step, seed in zip(steps, seeds, strict=True):
                 self._machine.seed(seed)  # For dropout and mixing, so that no state need be saved.
                 count = schedule.micro_steps
-                figures = self._learner.step(islice(batches, count), count, schedule.rate(step))
+                figures = self._stepper.step(islice(batches, count), count, schedule.rate(step))
                 progress.step += 1
                 progress.sums = {k: progress.sums.get(k, 0) + v for k, v in figures.items()}
                 self._update_average()
@@ -112,11 +113,11 @@ class Loop:
                 passes.append(stack.enter_context(closing(iter(loader))))
             while True:
                 started = time.perf_counter()
-                (images, labels, rows), *targets = map(next, passes)
+                (images, labels, rows), *unlabelled = map(next, passes)
                 self._waited += time.perf_counter() - started
                 contexts = torch.from_numpy(self._data.contexts[rows.numpy()].astype(np.int64))
                 contexts = to_device(contexts, self._machine.device)
-                yield MicroBatch(images, labels, contexts, targets[0][0] if targets else None)
+                yield MicroBatch(images, labels, contexts, unlabelled[0][0] if unlabelled else None)
 
     def _update_average(self) -> None:
         """The mean of every step's weights, after the first quarter of training."""

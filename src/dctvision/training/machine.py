@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, distributed
 
 from dctvision.base.errors import InputError
-from dctvision.data.batches import rank_and_world
+from dctvision.base.ranks import is_first_rank, world_size
 
 _T = TypeVar("_T")
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -75,14 +75,6 @@ def _choose_device(name: str | None) -> torch.device:
     if device.type != "cpu" and not is_there:
         raise InputError(f"This machine has no device {device}.")
     return device
-
-
-def is_first_rank() -> bool:
-    return rank_and_world()[0] == 0
-
-
-def world_size() -> int:
-    return rank_and_world()[1]
 
 
 def sum_over_ranks(tensor: Tensor) -> Tensor:

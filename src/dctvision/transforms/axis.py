@@ -8,10 +8,11 @@ import math
 
 import numpy as np
 
+from dctvision.common.arrays import Array
 from dctvision.dct.matrices import CHROMA_DCT, dct_matrix
 from dctvision.jpeg.state import COLUMN_GROUP
 from dctvision.native.blocks import Rows, block_product, put_rows
-from dctvision.native.jit import Array, Record, kernel, macro, small_kernel
+from dctvision.native.jit import Record, kernel, macro, small_kernel
 from dctvision.native.memory import BUFFER, reserve
 from dctvision.native.vectors import fma, get, interleave, load, put, splat
 

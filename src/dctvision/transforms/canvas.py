@@ -3,8 +3,9 @@
 import numba
 import numpy as np
 
+from dctvision.common.arrays import Array
 from dctvision.dct.tiles import HIGHEST, LOWEST, TILE_SIZE
-from dctvision.native.jit import Array, Record, macro, small_kernel
+from dctvision.native.jit import Record, macro, small_kernel
 from dctvision.native.memory import BUFFER, array_at
 from dctvision.native.vectors import Vector, put, to_int16
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dctvision.base.errors import InputError, unknown
+from dctvision.common.arrays import Array
 from dctvision.native.hashing import uniform
-from dctvision.native.jit import Array, Record, kernel
+from dctvision.native.jit import Record, kernel
 from dctvision.transforms.crop import CROP_DRAWS
 from dctvision.transforms.ops.registry import (
     OPERATIONS,

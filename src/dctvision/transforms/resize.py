@@ -6,12 +6,13 @@ picture's width times its height. The vertical pass follows, and rounds once.
 
 import numpy as np
 
+from dctvision.common.arrays import Array
 from dctvision.jpeg.decode import fetch_mcus, prepare_rows
 from dctvision.jpeg.header import ceil_div
 from dctvision.jpeg.seek import pass_over_detail
 from dctvision.jpeg.state import COLUMN_GROUP
 from dctvision.native.blocks import Rows, add_outer, column_loader, load_column, zero_rows
-from dctvision.native.jit import Array, Record, kernel, macro, small_kernel
+from dctvision.native.jit import Record, kernel, macro, small_kernel
 from dctvision.native.memory import BUFFER, reserve
 from dctvision.native.vectors import LANES, eight, get, load, put, splat, sum_to_eight, to_float
 from dctvision.transforms.axis import AXIS, build_operator, runs_of, weights_of

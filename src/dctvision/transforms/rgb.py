@@ -11,8 +11,8 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
+from dctvision.common.arrays import Array
 from dctvision.dct.tiles import TILE_PX
-from dctvision.native.jit import Array
 from dctvision.transforms.policy import Policy
 
 Picture = Image.Image

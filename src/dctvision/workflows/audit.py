@@ -9,18 +9,18 @@ from scipy.stats import contingency
 from dctvision.base.console import notice
 from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath, refuse_existing, write_json
+from dctvision.checks.duplicates import Fingerprints, fingerprint
+from dctvision.checks.headers import ALARM_LEVEL, find_shortcuts, read_headers
+from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
-from dctvision.native.jit import Array
 from dctvision.report.pages import write_audit_page
 from dctvision.report.verdicts import audit_alarms
-from dctvision.settings.tools import AuditSettings
-from dctvision.shift.duplicates import Fingerprints, fingerprint
-from dctvision.shift.headers import ALARM_LEVEL, find_shortcuts, read_headers
-from dctvision.shift.non_iid import measure_shift
+from dctvision.scores.non_iid import measure_shift
+from dctvision.settings.checks import AuditSettings
 from dctvision.training.run import FORMAT, REPORT
 from dctvision.workflows.common import Data, Result, open_data
-from dctvision.workflows.feeders import fixed_extractor
-from dctvision.workflows.fit import encode_sample
+from dctvision.workflows.models import fixed_extractor
+from dctvision.workflows.scoring import encode_sample
 
 _ALARM_ASSOCIATION = 0.2
 

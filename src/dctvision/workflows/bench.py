@@ -15,26 +15,27 @@ from torch.nn import functional
 
 from dctvision.base.console import progress
 from dctvision.base.files import StrPath, refuse_existing, write_json
-from dctvision.data.batches import check_failures
+from dctvision.common.seeds import permutation
 from dctvision.data.dataset import Dataset
-from dctvision.data.loader import default_threads
-from dctvision.data.rgb_loader import PictureTransform
-from dctvision.data.sampling import WeightedSampler
 from dctvision.data.table import Column
-from dctvision.data.worker import Job, Worker
 from dctvision.jpeg.fallback import decode_with_pillow
 from dctvision.jpeg.reader import read_source
-from dctvision.native.hashing import permutation
+from dctvision.loading.batches import check_failures
+from dctvision.loading.loader import default_threads
+from dctvision.loading.rgb_loader import PictureTransform
+from dctvision.loading.sampling import WeightedSampler
+from dctvision.loading.worker import Job, Worker
 from dctvision.settings.tools import BenchSettings
 from dctvision.settings.training import TrainSettings
-from dctvision.training.feeding import Feeder, crop_of
-from dctvision.training.learner import Learner, MicroBatch
+from dctvision.training.feeding import Feeder
+from dctvision.training.framing import crop_of
 from dctvision.training.machine import Machine
 from dctvision.training.methods.base import Method
 from dctvision.training.run import build_model
+from dctvision.training.step import MicroBatch, Stepper
 from dctvision.transforms.policy import make_policy
 from dctvision.workflows.common import Data, Result, open_data
-from dctvision.workflows.feeders import resolve_model
+from dctvision.workflows.models import resolve_model
 
 _MOST_FILES, _DRAWS, _CLASSES = 2048, 1 << 20, 1000
 _WARM_UP_STEPS = 3
@@ -105,7 +106,7 @@ class _Bench:
         self._data, self._settings, self._machine, self._seconds = data, settings, machine, seconds
         self._model = build_model(settings, data.classes, pretrained=False).to(machine.device)
         self._feeder = Feeder(self._model, settings, machine)
-        self._learner = Learner(self._model, Method(settings, data), settings, machine)
+        self._stepper = Stepper(self._model, Method(settings, data), settings, machine)
         self._forward = torch.compile(self._model) if settings.compile else self._model
 
     def keep_readable(self) -> Dataset:
@@ -133,7 +134,7 @@ class _Bench:
         return iter(self._feeder.images(self._data, size, train=train, sampler=sampler, **options))
 
     def _train(self, images: Tensor, labels: Tensor) -> None:
-        self._learner.step([MicroBatch(images, labels, labels)], 1, 1e-3)
+        self._stepper.step([MicroBatch(images, labels, labels)], 1, 1e-3)
 
     @torch.no_grad()
     def _evaluate(self, images: Tensor, labels: Tensor) -> None:

@@ -11,15 +11,17 @@ from urllib.parse import quote
 from dctvision.base.console import notice
 from dctvision.base.errors import InputError, unknown
 from dctvision.base.files import StrPath, read_json, refuse_existing, write_json
-from dctvision.data.batches import check_failures
+from dctvision.base.ranks import is_first_rank
 from dctvision.data.dataset import Dataset
+from dctvision.loading.batches import check_failures
 from dctvision.models.registry import own_neck
 from dctvision.report.pages import write_comparison_page
-from dctvision.settings.data import SplitSettings
-from dctvision.settings.training import CAN_CHANGE_ON_RESUME, CompareSettings, TrainSettings
-from dctvision.shift.non_iid import correlate
-from dctvision.shift.scores import pool_groups, summarize
-from dctvision.training.machine import Machine, is_first_rank, on_first_rank
+from dctvision.scores.accuracy import pool_groups, summarize
+from dctvision.scores.non_iid import correlate
+from dctvision.settings.comparison import CompareSettings
+from dctvision.settings.splitting import SplitSettings
+from dctvision.settings.training import CAN_CHANGE_ON_RESUME, TrainSettings
+from dctvision.training.machine import Machine, on_first_rank
 from dctvision.training.methods import find_method
 from dctvision.training.run import (
     FORMAT,
@@ -32,7 +34,7 @@ from dctvision.training.run import (
     writing_to,
 )
 from dctvision.workflows.common import Data, Result, has_inferred_contexts, open_data
-from dctvision.workflows.fit import fit
+from dctvision.workflows.completion import complete_run
 from dctvision.workflows.split import Splitter
 from dctvision.workflows.train import NECK, check_split, reopen, resolve
 
@@ -166,13 +168,13 @@ class _Study:
             return Run.create(folder, settings, made.data, **made.columns)
 
         run, failures = on_first_rank(lambda: (prepare(), self._splitter.failures))
-        fitted = fit(run, failures, quiet=True)
+        completed = complete_run(run, failures, quiet=True)
         if is_first_rank():
             if not run.settings.freeze:
-                run.save_model(fitted.model)
-            write_json(folder / METRICS, fitted.metrics)
+                run.save_model(completed.model)
+            write_json(folder / METRICS, completed.metrics)
             (folder / RESUME).unlink(missing_ok=True)
-        return fitted.metrics
+        return completed.metrics
 
     def summarize(self, results: dict[tuple[str, str, int], Result]) -> Result:
         first = next(iter(results.values()))

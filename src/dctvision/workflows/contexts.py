@@ -6,11 +6,11 @@ from typing import Any
 from dctvision.base.console import notice
 from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath
-from dctvision.settings.tools import ContextSettings
-from dctvision.shift.discovery import discover_contexts
-from dctvision.shift.headers import header_contexts, read_headers
+from dctvision.checks.discovery import discover_contexts
+from dctvision.checks.headers import header_contexts, read_headers
+from dctvision.settings.contexts import ContextSettings
 from dctvision.workflows.common import Data, Result, open_data
-from dctvision.workflows.feeders import fixed_extractor
+from dctvision.workflows.models import fixed_extractor
 from dctvision.workflows.split import check_manifest_name
 
 

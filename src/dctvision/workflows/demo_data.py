@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from dctvision.native.jit import Array
+from dctvision.common.arrays import Array
 
 _SIDE = 96
 _BACKDROPS = {

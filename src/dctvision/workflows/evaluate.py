@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 
 from dctvision.base.files import StrPath, refuse_existing, write_json
+from dctvision.base.ranks import is_first_rank
 from dctvision.data.dataset import Dataset
 from dctvision.report.pages import write_scores_page
-from dctvision.settings.tools import EvalSettings
-from dctvision.shift.non_iid import sample_per_class
-from dctvision.shift.scores import named_counts, score
+from dctvision.scores.accuracy import named_counts, score
+from dctvision.scores.non_iid import sample_per_class
+from dctvision.settings.evaluation import EvalSettings
 from dctvision.training.feeding import Feeder
 from dctvision.training.inference import Outputs, infer
-from dctvision.training.machine import Machine, is_first_rank, on_first_rank
+from dctvision.training.machine import Machine, on_first_rank
 from dctvision.training.run import EVALUATIONS, METRICS, REPORT, Run
 from dctvision.workflows.common import Data, Result, has_inferred_contexts, open_data
-from dctvision.workflows.feeders import trained_feeder
-from dctvision.workflows.fit import describe_run, scores_of, shift_of
+from dctvision.workflows.models import trained_feeder
+from dctvision.workflows.scoring import describe_run, scores_of, shift_of
 
 
 def evaluate(

@@ -5,7 +5,7 @@ from pathlib import Path
 from dctvision.base.errors import unknown
 from dctvision.base.files import StrPath, refuse_existing
 from dctvision.models.export import export_onnx, export_timm
-from dctvision.training.feeding import crop_of
+from dctvision.training.framing import crop_of
 from dctvision.training.run import Run
 
 _EXPORTERS = {"timm": export_timm, "onnx": export_onnx}

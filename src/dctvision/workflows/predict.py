@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath
 from dctvision.data.dataset import Dataset
-from dctvision.data.listing import image_folders
 from dctvision.settings.training import MachineSettings
+from dctvision.sources.listing import image_folders
 from dctvision.training.inference import infer
 from dctvision.training.run import Run
-from dctvision.workflows.feeders import trained_feeder
+from dctvision.workflows.models import trained_feeder
 
 
 class Prediction(NamedTuple):

@@ -5,9 +5,9 @@ from typing import Any
 
 from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath, refuse_existing
+from dctvision.common.seeds import permutation
 from dctvision.data.dataset import Dataset
-from dctvision.data.loader import Loader
-from dctvision.native.hashing import permutation
+from dctvision.loading.loader import Loader
 from dctvision.report.pictures import as_picture, write_contact_sheet
 from dctvision.settings.tools import PreviewSettings
 from dctvision.transforms.ops.registry import OPERATIONS

@@ -9,10 +9,10 @@ import numpy as np
 
 from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath, refuse_existing
+from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
-from dctvision.native.jit import Array
-from dctvision.settings.data import SplitSettings
-from dctvision.shift.splits import (
+from dctvision.settings.splitting import SplitSettings
+from dctvision.splits.assignment import (
     UNUSED,
     assign_splits,
     check_request,
@@ -41,7 +41,7 @@ class Splitter:
     def __call__(self, settings: SplitSettings) -> Split:
         settings = SplitSettings.part_of(settings)
         if self._finds_duplicates and self.clusters is None:
-            from dctvision.shift.duplicates import fingerprint  # It brings in PyTorch.
+            from dctvision.checks.duplicates import fingerprint  # It brings in PyTorch.
 
             check_request(self.data, settings)  # Before the slow part.
             self._prints = fingerprint(self.data, threads=self._threads, failures=self.failures)

@@ -9,20 +9,22 @@ from typing import Any
 from dctvision.base.console import notice
 from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath, read_json, refuse_existing, write_json
-from dctvision.data.batches import check_failures
+from dctvision.base.ranks import is_first_rank, world_size
 from dctvision.data.dataset import Dataset
+from dctvision.loading.batches import check_failures
 from dctvision.models.registry import own_neck
 from dctvision.report.pages import write_scores_page
 from dctvision.settings.base import flag
-from dctvision.settings.training import CAN_CHANGE_ON_RESUME, DEFAULT_METHOD, TrainSettings
-from dctvision.training.machine import Machine, is_first_rank, on_first_rank, world_size
+from dctvision.settings.methods import DEFAULT_METHOD
+from dctvision.settings.training import CAN_CHANGE_ON_RESUME, TrainSettings
+from dctvision.training.machine import Machine, on_first_rank
 from dctvision.training.methods import find_method
 from dctvision.training.run import LOCK, METRICS, REPORT, SETTINGS, Run, build_model, writing_to
 from dctvision.training.schedule import Schedule
 from dctvision.transforms.policy import make_policy
 from dctvision.workflows.common import Data, Result, open_data
-from dctvision.workflows.feeders import resolve_model
-from dctvision.workflows.fit import fit
+from dctvision.workflows.completion import complete_run
+from dctvision.workflows.models import resolve_model
 from dctvision.workflows.split import Splitter
 
 NECK = 50  # As in the NICO paper.
@@ -63,12 +65,12 @@ def train(
         if on_first_rank(run.is_finished):
             notice(f"{folder} is already finished.")
             return read_json(folder / METRICS)
-        fitted = fit(run, failures)
+        completed = complete_run(run, failures)
         if is_first_rank():
-            run.save_model(fitted.model)
-            write_json(folder / METRICS, fitted.metrics)
-            write_scores_page(folder / REPORT, fitted.metrics, fitted.outputs, baseline)
-    return fitted.metrics
+            run.save_model(completed.model)
+            write_json(folder / METRICS, completed.metrics)
+            write_scores_page(folder / REPORT, completed.metrics, completed.outputs, baseline)
+    return completed.metrics
 
 
 @contextmanager

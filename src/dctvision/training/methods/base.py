@@ -6,8 +6,8 @@ from typing import ClassVar, NamedTuple
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
-from dctvision.native.jit import Array
 from dctvision.settings.training import TrainSettings
 
 METHODS: dict[str, type["Method"]] = {}
@@ -15,7 +15,7 @@ FeaturesOf = Callable[[Dataset], tuple[Array, Dataset]]
 """Gives the head's inputs for the images that can be read, and those images."""
 
 
-class Seen(NamedTuple):
+class ForwardPass(NamedTuple):
     """A batch after the forward pass. Floats are float32."""
 
     features: Tensor
@@ -23,7 +23,7 @@ class Seen(NamedTuple):
     labels: Tensor
     """Class numbers or, after mixing, probabilities."""
     contexts: Tensor
-    target_features: Tensor
+    unlabelled_features: Tensor
     """Of the unlabelled target images. It has no rows in the General setting."""
 
 
@@ -59,8 +59,8 @@ class Method(nn.Module):
         """How often to draw each row of `data`, if not once an epoch."""
         return None
 
-    def forward(self, seen: Seen) -> Tensor:
-        return functional.cross_entropy(seen.logits, seen.labels)
+    def forward(self, batch: ForwardPass) -> Tensor:
+        return functional.cross_entropy(batch.logits, batch.labels)
 
     def finish(self, head: nn.Linear, features_of: FeaturesOf, val: Dataset | None) -> None:
         """Change the chosen checkpoint's head."""

@@ -8,8 +8,8 @@ from torch.nn import functional
 from dctvision.base.errors import InputError
 from dctvision.data.dataset import Dataset
 from dctvision.settings.training import TrainSettings
-from dctvision.shift.balancing import Balance, solve
-from dctvision.training.methods.base import FeaturesOf, Method, Seen
+from dctvision.training.methods.balancing import Balance, solve
+from dctvision.training.methods.base import FeaturesOf, ForwardPass, Method
 from dctvision.training.methods.heads import set_head, standardize
 
 _PAPERS_PAIRS = 50 * 49  # Imbalance grows with the number of pairs of features.
@@ -28,14 +28,16 @@ class Cnbb(Method, name="cnbb"):
     def needs_neck(settings: TrainSettings) -> bool:
         return True
 
-    def forward(self, seen: Seen) -> Tensor:
-        solution = solve(Balance(seen.features, _alpha(self.settings, seen.features)))
+    def forward(self, batch: ForwardPass) -> Tensor:
+        solution = solve(Balance(batch.features, _alpha(self.settings, batch.features)))
         self.statistics = {
             "effective_sample_size": solution.effective_size,
             "imbalance_left": solution.imbalance_left,
         }
-        losses = functional.cross_entropy(seen.logits, seen.labels, reduction="none")
-        return solution.weights @ losses - self.settings.cnbb_lambda * seen.features.square().mean()
+        losses = functional.cross_entropy(batch.logits, batch.labels, reduction="none")
+        return (
+            solution.weights @ losses - self.settings.cnbb_lambda * batch.features.square().mean()
+        )
 
 
 class Crlr(Method, name="crlr"):

@@ -7,7 +7,7 @@ from torch.nn import functional
 from dctvision.base.errors import InputError
 from dctvision.data.dataset import Dataset
 from dctvision.settings.training import TrainSettings
-from dctvision.training.methods.base import Method, Seen
+from dctvision.training.methods.base import ForwardPass, Method
 
 
 class Coral(Method, name="coral"):
@@ -27,18 +27,20 @@ class Coral(Method, name="coral"):
     def needs_neck(settings: TrainSettings) -> bool:
         return settings.freeze
 
-    def forward(self, seen: Seen) -> Tensor:
-        if len(seen.target_features):
-            features = torch.cat([seen.features, seen.target_features])
-            is_target = torch.arange(len(features), device=features.device) >= len(seen.features)
+    def forward(self, batch: ForwardPass) -> Tensor:
+        if len(batch.unlabelled_features):
+            features = torch.cat([batch.features, batch.unlabelled_features])
+            is_target = torch.arange(len(features), device=features.device) >= len(batch.features)
             gap = moment_gap(features, _membership(is_target, 2))
         else:
-            classes = _membership(seen.labels, self.data.grid[0])
-            means = classes @ seen.features / classes.sum(1, keepdim=True).clamp_min(1)
-            contexts = _membership(seen.contexts, self.data.grid[1])
-            gap = moment_gap(seen.features - means[seen.labels], contexts)
+            classes = _membership(batch.labels, self.data.grid[0])
+            means = classes @ batch.features / classes.sum(1, keepdim=True).clamp_min(1)
+            contexts = _membership(batch.contexts, self.data.grid[1])
+            gap = moment_gap(batch.features - means[batch.labels], contexts)
         self.statistics = {"coral_gap": gap.detach()}
-        return functional.cross_entropy(seen.logits, seen.labels) + self.settings.coral_weight * gap
+        return (
+            functional.cross_entropy(batch.logits, batch.labels) + self.settings.coral_weight * gap
+        )
 
 
 def _membership(numbers: Tensor, count: int) -> Tensor:

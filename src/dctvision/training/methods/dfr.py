@@ -6,11 +6,11 @@ import numpy as np
 from torch import nn
 
 from dctvision.base.errors import InputError
+from dctvision.common.arrays import Array
+from dctvision.common.seeds import place_in_group
 from dctvision.data.dataset import Dataset
-from dctvision.native.hashing import place_in_group
-from dctvision.native.jit import Array
+from dctvision.scores.accuracy import score
 from dctvision.settings.training import TrainSettings
-from dctvision.shift.scores import score
 from dctvision.training.methods.base import FeaturesOf, Method
 from dctvision.training.methods.heads import set_head, standardize
 

@@ -4,11 +4,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dctvision.base.ranks import world_size
+from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
-from dctvision.native.jit import Array
 from dctvision.settings.training import TrainSettings
-from dctvision.training.machine import sum_over_ranks, world_size
-from dctvision.training.methods.base import Method, Seen
+from dctvision.training.machine import sum_over_ranks
+from dctvision.training.methods.base import ForwardPass, Method
 
 _PSEUDO_COUNT = 1.0  # Keeps the prior of an empty group finite.
 
@@ -38,8 +39,8 @@ class LogitAdjust(Method, name="logit-adjust"):
         overall, in_context = counts.sum(0).log().log_softmax(0), counts.log().log_softmax(1)
         self.register_buffer("prior", overall.lerp(in_context, settings.adjustment), False)
 
-    def forward(self, seen: Seen) -> Tensor:
-        return functional.cross_entropy(seen.logits + self.prior[seen.contexts], seen.labels)
+    def forward(self, batch: ForwardPass) -> Tensor:
+        return functional.cross_entropy(batch.logits + self.prior[batch.contexts], batch.labels)
 
 
 class GroupDro(Balanced, name="groupdro"):
@@ -53,9 +54,9 @@ class GroupDro(Balanced, name="groupdro"):
         is_present = torch.tensor(data.counts().ravel() > 0)
         self.register_buffer("log_weights", is_present.float().log())
 
-    def forward(self, seen: Seen) -> Tensor:
-        groups = seen.labels * self.data.grid[1] + seen.contexts
-        losses = functional.cross_entropy(seen.logits, seen.labels, reduction="none")
+    def forward(self, batch: ForwardPass) -> Tensor:
+        groups = batch.labels * self.data.grid[1] + batch.contexts
+        losses = functional.cross_entropy(batch.logits, batch.labels, reduction="none")
         totals = self.log_weights.new_zeros(2, len(self.log_weights))
         totals.index_add_(1, groups, torch.stack([losses.detach(), torch.ones_like(losses)]))
         sums, counts = sum_over_ranks(totals)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from dctvision.native.jit import Array
+from dctvision.common.arrays import Array
 
 
 def standardize(features: Array) -> tuple[Array, Array, Array]:

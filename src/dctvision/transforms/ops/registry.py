@@ -10,8 +10,9 @@ from numba import types
 from torch import Tensor
 
 from dctvision.base.errors import InputError, unknown
+from dctvision.common.arrays import Array
 from dctvision.dct.tiles import HIGHEST, LOWEST, check_tiles
-from dctvision.native.jit import Array, Entry, Record, entry
+from dctvision.native.jit import Entry, Record, entry
 from dctvision.native.memory import Workspace
 from dctvision.native.vectors import primitive
 from dctvision.transforms.canvas import CANVAS, CANVAS_TYPE

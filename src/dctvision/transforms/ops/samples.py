@@ -5,9 +5,10 @@ Chroma comes out at half size, which loses nothing: that is all the frequencies 
 
 import numpy as np
 
+from dctvision.common.arrays import Array
 from dctvision.dct.matrices import dct_matrix
 from dctvision.native.blocks import transform_block
-from dctvision.native.jit import Array, Record, kernel, small_kernel
+from dctvision.native.jit import Record, kernel, small_kernel
 from dctvision.native.vectors import load, put, to_float
 from dctvision.transforms.canvas import block_at, blocks_per_tile, saturate, tiles_of
 

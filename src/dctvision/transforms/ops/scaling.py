@@ -1,7 +1,8 @@
 """Loops that photometric operations share. A `part` of a tile is `LUMA`, `CHROMA` or `WHOLE`."""
 
+from dctvision.common.arrays import Array
 from dctvision.dct.tiles import HIGHEST, LOWEST, TILE_SIZE
-from dctvision.native.jit import Array, Record, kernel
+from dctvision.native.jit import Record, kernel
 from dctvision.native.vectors import get, load, put, to_float
 from dctvision.transforms.canvas import CB, put_saturated, saturate, tiles_of
 

@@ -7,8 +7,9 @@ import math
 
 import numpy as np
 
+from dctvision.common.arrays import Array
 from dctvision.native.blocks import add_outer, load_column, put_rows, zero_rows
-from dctvision.native.jit import Array, Record, int64, kernel
+from dctvision.native.jit import Record, int64, kernel
 from dctvision.native.memory import reserve
 from dctvision.native.vectors import load, splat
 from dctvision.transforms.ops.layout import turn

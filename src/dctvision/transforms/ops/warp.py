@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from dctvision.native.jit import Array, Record, int64, kernel
+from dctvision.common.arrays import Array
+from dctvision.native.jit import Record, int64, kernel
 from dctvision.native.memory import reserve
 from dctvision.native.vectors import fma, get, load, put, splat
 from dctvision.transforms.canvas import blocks_per_tile

@@ -1,0 +1,1 @@
+"""What images reveal without a trained classifier: copies, shortcuts and contexts."""

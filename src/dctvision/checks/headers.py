@@ -1,0 +1,114 @@
+"""What a file's header says, and whether that alone gives its label away."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from PIL import Image, JpegImagePlugin
+
+from dctvision.base.console import progress
+from dctvision.common.arrays import Array
+from dctvision.common.seeds import permutation
+from dctvision.data.dataset import Dataset
+from dctvision.data.table import INFERRED, Column
+from dctvision.loading.vector_cache import cached_vectors
+from dctvision.transforms.ops.frequency import STANDARD_STEPS
+
+HEADER = np.dtype([("steps", np.uint16, 128), ("sampling", np.int8), ("size", np.int32, 2)])
+_NOT_JPEG = -2
+_SAMPLINGS = {0: "4:4:4", 1: "4:2:2", 2: "4:2:0", -1: "other"}
+_QUALITIES = {"low quality": 65, "medium quality": 85, "high quality": np.inf}
+_SIZES = {"small": 400, "medium": 1200, "large": np.inf}  # By the longer side.
+_MOST_TESTED, _FOLDS, _SHUFFLES = 20_000, 5, 999
+_ALARM_GAIN = 0.05
+ALARM_LEVEL = 0.005  # The p-value at which any of an audit's tests counts.
+
+
+def read_headers(data: Dataset) -> tuple[Array, Array]:
+    """Each row's `HEADER`, and whether it has one."""
+
+    def compute(missing: Dataset) -> Iterator[tuple[Array, Array]]:
+        with progress("Reading headers", len(missing)) as advance:
+            for start in range(0, len(missing), 256):
+                rows = np.arange(start, min(start + 256, len(missing)))
+                headers = np.array([_header(path) for path in missing.paths.take(rows)], HEADER)
+                yield rows[headers["size"].any(1)], headers[headers["size"].any(1)]
+                advance(len(rows))
+
+    return cached_vectors(data, "header 1", HEADER, compute)
+
+
+def _header(path: str) -> tuple[Any, int, tuple[int, int]]:
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):  # The loader says why.
+        if os.path.isfile(path):
+            with Image.open(path) as picture:
+                tables = [*getattr(picture, "quantization", {}).values()]
+                if not tables:
+                    return 0, _NOT_JPEG, picture.size
+                return (
+                    [*tables[0], *tables[-1]],
+                    JpegImagePlugin.get_sampling(picture),
+                    picture.size,
+                )
+    return 0, _NOT_JPEG, (0, 0)
+
+
+def quality(headers: Array) -> Array:
+    """The libjpeg quality whose luma table is as coarse."""
+    percent = (100 * headers["steps"][:, :64].sum(1) / STANDARD_STEPS[:64].sum()).clip(1)
+    return np.where(percent > 100, 5000 / percent, 100 - percent / 2)
+
+
+def header_contexts(headers: Array) -> Column:
+    """Name each image by its quality, subsampling and size."""
+    fineness = np.digitize(quality(headers), list(_QUALITIES.values()))
+    size = np.digitize(headers["size"].max(1), list(_SIZES.values()))
+    kinds, codes = np.unique(
+        np.stack([fineness, headers["sampling"], size], 1), axis=0, return_inverse=True
+    )
+    names = []
+    for level, sampling, scale in kinds.tolist():
+        coding = (
+            "not JPEG"
+            if sampling == _NOT_JPEG
+            else f"{[*_QUALITIES][level]} {_SAMPLINGS[sampling]}"
+        )
+        names.append(f"{INFERRED}{coding} {[*_SIZES][scale]}")
+    return Column.of(names, codes.ravel())
+
+
+def find_shortcuts(headers: Array, labels: Array, clusters: Array, seed: int = 0) -> dict[str, Any]:
+    """Cross-validate a classifier on each kind of header field, with one copy of each picture."""
+    rows = np.unique(clusters, return_index=True)[1]
+    rows = rows[permutation(len(rows), seed)[:_MOST_TESTED]]
+    rows = rows[np.bincount(labels[rows])[labels[rows]] >= _FOLDS]
+    headers, labels = headers[rows], np.unique(labels[rows], return_inverse=True)[1]
+    if labels.max(initial=0) == 0:
+        return {}
+    width, height = headers["size"].T
+    fields = {
+        "quantisation tables": headers["steps"],
+        "subsampling": headers["sampling"][:, None],
+        "dimensions": np.stack([width, height, width / height], 1),
+    }
+    fields["all three"] = np.hstack(list(fields.values()))
+    return {name: _test(features, labels, seed) for name, features in fields.items()}
+
+
+def _test(features: Array, labels: Array, seed: int) -> dict[str, Any]:
+    """Balanced accuracy, against chance, and against the same predictions with shuffled labels."""
+    from sklearn.model_selection import StratifiedKFold, cross_val_predict
+    from sklearn.tree import DecisionTreeClassifier
+
+    tree = DecisionTreeClassifier(min_samples_leaf=3, class_weight="balanced", random_state=0)
+    predicted = cross_val_predict(tree, features, labels, cv=StratifiedKFold(_FOLDS))
+    sizes, rng = np.bincount(labels), np.random.default_rng(seed)
+    worth = 1 / (sizes[predicted] * len(sizes))
+    accuracy, chance = float(worth @ (predicted == labels)), 1 / len(sizes)
+    luck = np.array([worth @ (predicted == rng.permutation(labels)) for _ in range(_SHUFFLES)])
+    p_value = float((1 + np.sum(luck >= accuracy - 1e-12)) / (1 + _SHUFFLES))
+    alarm = p_value <= ALARM_LEVEL and accuracy - chance >= _ALARM_GAIN
+    return {"accuracy": accuracy, "chance": chance, "p_value": p_value, "alarm": alarm}

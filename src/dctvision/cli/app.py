@@ -1,0 +1,28 @@
+"""The program, and the arguments that its commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, Parameter
+
+from dctvision.settings.base import Settings
+
+app = App(
+    name="dctvision",
+    help="""Train image classifiers straight from JPEG coefficients, and test them across contexts.
+
+    Example: dctvision train photos/ --out runs/first""",
+    default_parameter=Parameter(consume_multiple=True, negative_iterable=()),
+    result_action="return_value",
+    help_format="plaintext",  # Markdown takes a fifth of the start-up time to import.
+)
+FLAT = Parameter(name="*")
+Data = Annotated[Path, Parameter(help="A folder of images, or a CSV manifest.")]
+Run = Annotated[Path, Parameter(help="A folder that `train` wrote.")]
+File = Annotated[str | None, Parameter(help="A TOML file of settings, or a recipe's name.")]
+Switch = Annotated[bool, Parameter(negative=())]
+Overwrite = Annotated[Switch, Parameter(help="Replace the output if it exists.")]
+
+
+def given(options: Settings | None) -> dict[str, Any]:
+    return options.chosen() if options else {}

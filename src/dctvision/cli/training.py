@@ -1,0 +1,76 @@
+"""The commands that train models. Their docstrings are their help."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import dctvision as dv
+from dctvision.base.console import notice
+from dctvision.cli.app import FLAT, Data, File, Overwrite, Switch, app, given
+from dctvision.cli.printing import show, show_scores
+from dctvision.settings.comparison import CompareSettings
+from dctvision.settings.training import TrainSettings
+
+
+@app.command(sort_key=0)
+def demo(*, out: Path | None = None, overwrite: Overwrite = False) -> None:
+    """Train on drawn images with a misleading context, plainly and robustly. Works offline.
+
+    Example: dctvision demo
+
+    Args:
+        out: The run's folder. By default a new one under runs/.
+    """
+    result = dv.demo(out, overwrite=overwrite)
+    show_scores(result["default"], result["erm"])
+    notice(f"The report is {Path(result['out'], 'report.html')}")
+
+
+@app.command(sort_key=1)
+def train(
+    data: Annotated[Path | None, Parameter(help="A folder of images, or a CSV manifest.")] = None,
+    /,
+    *,
+    out: Path,
+    settings: File = None,
+    resume: Switch = False,
+    overwrite: Overwrite = False,
+    options: Annotated[TrainSettings | None, FLAT] = None,
+) -> None:
+    """Train a classifier. With no options, fine-tune a pretrained ViT-S.
+
+    Example: dctvision train photos/ --out runs/first --freeze
+
+    Args:
+        out: The run's folder.
+        resume: Go on with the run in --out, or start it if there is none.
+    """
+    show_scores(dv.train(data, out, settings, resume=resume, overwrite=overwrite, **given(options)))
+    notice(f"The run is in {out}, and its report is {out / 'report.html'}")
+
+
+@app.command(sort_key=9)
+def compare(
+    data: Data,
+    /,
+    *,
+    out: Path,
+    settings: File = None,
+    resume: Switch = False,
+    overwrite: Overwrite = False,
+    options: Annotated[CompareSettings | None, FLAT] = None,
+) -> None:
+    """Compare methods over paired seeds. The same command again goes on where it stopped.
+
+    Example: dctvision compare split.csv --freeze --methods erm cnbb dfr --seeds 5 --out study/
+
+    Args:
+        out: A folder for the trials, metrics.json and report.html.
+        resume: Go on with the comparison in --out, even with more methods or seeds.
+    """
+    from dctvision.report import tables, verdicts
+
+    summary = dv.compare(data, out, settings, resume=resume, overwrite=overwrite, **given(options))
+    show([tables.comparison_table(summary)], verdicts.comparison_verdict(summary))
+    notice(f"The report is {out / 'report.html'}")

@@ -1,0 +1,1 @@
+"""What the numerical layers share: the array type, seeded draws, and devices."""

@@ -1,0 +1,1 @@
+"""Accuracy and shift, with the intervals that are needed to judge them."""

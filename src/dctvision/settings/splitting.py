@@ -1,0 +1,39 @@
+"""How data is split."""
+
+from typing import Literal
+
+from dctvision.settings.base import Count, Names, Ratio, Share
+from dctvision.settings.data import DataSettings
+
+
+class SplitSettings(DataSettings):
+    bias: Literal["minimum", "proportional", "compositional", "adversarial"] | None = None
+    """Make a test set whose contexts differ from training's in this way."""
+    hold_out: Names = []  # noqa: RUF012
+    """Contexts to test on and never train on, in place of a bias."""
+    train_ratio: Ratio | None = None
+    """A class's dominant context against each other one, in training: 5 or 5:1."""
+    test_ratio: Ratio | None = None
+    """The same in the test set, where it is 1 unless given."""
+    train_contexts: Count | None = None
+    """Compositional bias: how many contexts each class trains on. By default all but one."""
+    test_contexts: Count | None = None
+    """Compositional bias: test each class only on this many contexts that it never trained on."""
+    confounders: Count | None = None
+    """Adversarial bias: how many contexts mislead, for each class. By default 1."""
+    target: str | None = None
+    """Adversarial bias: mislead about this class alone, as the NICO paper does."""
+    train_size: Count | None = None
+    """The exact number of training images. By default as many as fit."""
+    test_size: Count | None = None
+    """The exact number of test images. By default as many as fit."""
+    test_share: Share | None = None
+    """Of each group that both sides need. By default 0.3 with a ratio, and otherwise 0.2."""
+    val_share: Share | None = None
+    """Of the training images, for validation. By default 0.15, and less for large data."""
+    val_like: Literal["train", "test"] = "train"
+    """Which distribution validation follows. Results chosen on `test` are marked as oracle."""
+    find_duplicates: bool = True
+    """Read every image once, to keep copies of a picture on one side."""
+    seed: int = 0
+    """Of every random choice."""

@@ -1,1 +1,0 @@
-"""Context shift: splits, duplicates, the NI index and scores by group."""

@@ -1,0 +1,1 @@
+"""Read: where images are, and their bytes. It knows nothing of JPEG or of labels."""

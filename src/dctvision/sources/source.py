@@ -1,0 +1,71 @@
+"""The one thing that every kind of storage does for the loader: turn rows into bytes."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from dctvision.base.image_files import read_image_file
+from dctvision.common.arrays import Array
+from dctvision.common.seeds import permutation
+from dctvision.sources.paths import Paths
+
+IN_MEMORY = -1
+WHOLE_FILE = -1
+
+
+class Extents(NamedTuple):
+    """Where some images' bytes are, as plain arrays that a kernel can follow without Python."""
+
+    names: Array
+    """uint8: the paths of local files, each ending in NUL."""
+    places: Array
+    """int64 (image, 3): where the file's path starts in `names`, an offset in that file, and a
+    size or `WHOLE_FILE`. In place of a path, `IN_MEMORY` makes the offset an address. A size of 0
+    sends the loader to `Source.read`, for the bytes or for the reason that there are none."""
+    owner: object = None
+    """Whatever must stay alive for those addresses and files to stay valid."""
+
+
+class Source:
+    """Loose local files. Other storage overrides what it does differently.
+
+    Loader threads call `fetch` and `read` at the same time, and both may block.
+    """
+
+    def __init__(self, paths: Paths) -> None:
+        self.paths = paths
+
+    def fetch(self, rows: Array) -> Extents:
+        """Make these rows' bytes available to a kernel."""
+        places = np.zeros((len(rows), 3), np.int64)
+        places[:, 0], places[:, 2] = self.paths.spans[rows, 0], WHOLE_FILE
+        return Extents(self.paths.names, places)
+
+    def read(self, row: int) -> bytes:
+        """One image's bytes. Raises `ImageError` if that image alone cannot be had."""
+        return read_image_file(self.paths[row])
+
+    def stamps(self) -> Array:
+        """An int64 per row that changes whenever its bytes may have. It reads no image."""
+        return np.fromiter(map(_stamp, self.paths), np.int64, len(self.paths))
+
+    def shuffled(self, rows: Array, *seeds: int) -> Array:
+        """The rows in a random order that is cheap to read, which depends on the seeds alone."""
+        return rows[permutation(len(rows), *seeds)]
+
+    @contextmanager
+    def reading(self, rows: Array) -> Iterator[None]:
+        """Announce the rows that this process will fetch within the block, in their order."""
+        yield
+
+
+def _stamp(path: str) -> int:
+    identity = os.fsencode(path)
+    with suppress(OSError):
+        status = os.stat(path)
+        identity += b"\0%d %d %d" % (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return int.from_bytes(hashlib.blake2b(identity, digest_size=8).digest(), signed=True)
