@@ -2,8 +2,9 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import matplotlib
 from PIL import Image, ImageDraw, ImageFont
@@ -12,11 +13,26 @@ from torch import Tensor
 from dctvision.base.console import printable
 from dctvision.base.errors import ImageError
 from dctvision.base.files import replacing
+from dctvision.data.dataset import Dataset
 from dctvision.dct.pixels import to_rgb
 from dctvision.loading.worker import load_image
+from dctvision.sources.source import Source
 
 _COLUMNS, _GAP, _CAPTION = 8, 6, 20
 _THUMBNAIL = 128
+
+
+class Card(NamedTuple):
+    """A picture in a page's gallery."""
+
+    image: str | None
+    """A data URL, or None if the image cannot be read."""
+    path: str
+    lines: Sequence[str]
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
 
 
 def as_picture(tiles: Tensor) -> Image.Image:
@@ -31,6 +47,21 @@ def thumbnail(path: str) -> str | None:
     """The centre crop, which is what evaluation saw, as a data URL."""
     try:
         picture, file = as_picture(load_image(path, _THUMBNAIL)), io.BytesIO()
+    except ImageError:
+        return None
+    picture.save(file, "JPEG", quality=85)
+    return data_url(file.getvalue(), "jpeg")
+
+
+def cards(data: Dataset, captions: Iterable[tuple[int, Sequence[str]]]) -> list[Card]:
+    """A card for each (row, lines)."""
+    source = data.source
+    return [Card(_thumbnail(source, row), data.paths[row], lines) for row, lines in captions]
+
+
+def _thumbnail(source: Source, row: int) -> str | None:
+    try:
+        picture, file = as_picture(load_image(source.read(row), _THUMBNAIL)), io.BytesIO()
     except ImageError:
         return None
     picture.save(file, "JPEG", quality=85)
