@@ -167,3 +167,21 @@ def test_our_manifests_read_back_unchanged_and_hold_no_formula(tmp_path_factory,
     assert rows(dv.Dataset(root / "m.csv"), root) == rows(data, root)
     for cell in (cell for row in csv.reader((root / "m.csv").open()) for cell in row):
         assert cell[0] not in "=+-@" or float(cell) is not None
+
+
+CELLS = st.text("=+-@'\",; a1.é\\\n\r\t", max_size=6)
+
+
+@given(st.lists(st.tuples(CELLS, CELLS), min_size=2, max_size=4))
+def test_other_columns_travel_with_their_rows_and_stay_text(tmp_path_factory, cells):
+    root = tmp_path_factory.mktemp("m")
+    with (root / "a.csv").open("w", newline="") as file:
+        lines = [(f"{n}.jpg", "cat", f" {a}", f"={b}") for n, (a, b) in enumerate(cells)]
+        csv.writer(file, quoting=csv.QUOTE_ALL).writerows([("path", "label", "Note", "f"), *lines])
+    dv.Dataset(root / "a.csv").subset([1, 0]).with_classes(["cat"]).save(root / "b.csv")
+    data = dv.Dataset(root / "b.csv")
+    assert data.column_names == ["path", "label", "Note", "f"]
+    assert data.column("note").tolist() == [lines[1][2], lines[0][2]]
+    assert data.column("f").tolist() == [lines[1][3], lines[0][3]]
+    with (root / "b.csv").open(newline="") as file:
+        assert [row["f"][:2] for row in csv.DictReader(file)] == ["'=", "'="]

@@ -14,7 +14,7 @@ from dctvision.common.arrays import Array
 from dctvision.data.folders import UNLABELLED, read_folder
 from dctvision.data.manifest import read_manifest, write_manifest
 from dctvision.data.nico_lists import find_lists, read_lists
-from dctvision.data.table import SPLIT_NAMES, SPLITS, Column, Table
+from dctvision.data.table import SPLIT_NAMES, SPLITS, Column, Table, texts
 from dctvision.sources.listing import image_folders
 from dctvision.sources.paths import Paths, PathsBuilder
 from dctvision.sources.source import Source
@@ -111,6 +111,21 @@ class Dataset:
     def has_splits(self) -> bool:
         return "split" in self.table.columns
 
+    @property
+    def column_names(self) -> list[str]:
+        """`path`, those of `label`, `context` and `split` that there are, and every other."""
+        return ["path", *self.table.columns, *self.table.extras]
+
+    def column(self, name: str) -> Array:
+        """A column as an array with a string for each row. The name's case does not matter."""
+        names = self.column_names
+        name = name if name in names else {n.lower(): n for n in names}.get(name.lower(), name)
+        if name not in names:
+            raise unknown(f"column in {self.name}", name, names)
+        if column := self.table.columns.get(name):
+            return texts(column.names)[column.codes]
+        return texts(list(self.paths)) if name == "path" else self.table.extras[name]
+
     def rows_of(self, split: str) -> Array:
         """The rows of a split. Without splits, every row is for training."""
         if (name := SPLIT_NAMES.get(split.lower())) is None:
@@ -130,7 +145,7 @@ class Dataset:
 
     def with_column(self, key: str, column: Column | None) -> Self:
         columns = {k: c for k, c in (self.table.columns | {key: column}).items() if c is not None}
-        return self._with_table(Table(self.paths, columns))
+        return self._with_table(Table(self.paths, columns, self.table.extras))
 
     def with_splits(self, splits: Array) -> Self:
         """Assign each row by its place in (train, val, test). Rows of -1 are left out."""
@@ -155,7 +170,7 @@ class Dataset:
         return self
 
     def save(self, file: StrPath, **extra_columns: Iterable[str]) -> None:
-        """Write a manifest."""
+        """Write a manifest with every column. `extra_columns` add to them, or replace them."""
         write_manifest(self.table, Path(file), extra_columns)
 
     def _column(self, key: str, missing: int) -> Column:

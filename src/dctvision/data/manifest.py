@@ -13,7 +13,7 @@ import numpy as np
 from dctvision.base.errors import InputError
 from dctvision.base.files import replacing
 from dctvision.common.arrays import Array
-from dctvision.data.table import NUMBER, SPLIT_NAMES, Column, Table, tidy
+from dctvision.data.table import NUMBER, SPLIT_NAMES, Column, Table, texts, tidy
 from dctvision.sources.paths import PathsBuilder
 
 VERSION = 1  # Implied. A later format says so in a column `manifest_version`.
@@ -53,7 +53,7 @@ def _find_header(file: Path, text: TextIO) -> tuple[list[str], str, int]:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             header = [cell.strip().lower() for cell in cells]
             if any(dialect[0] in header for dialect in _DIALECTS):
-                return header, delimiter, row
+                return [cell.strip() for cell in cells], delimiter, row
     raise InputError(f"{file} has no header row with a column `path`. It should be: path,label")
 
 
@@ -61,6 +61,7 @@ class _Reader:
     """Collects chunks of rows. Names are cleaned once each, not once per row."""
 
     def __init__(self, file: Path, header: list[str], context: str | None, header_row: int) -> None:
+        titles, header = header, [title.lower() for title in header]
         path, label, usual_context = next(d for d in _DIALECTS if d[0] in header)
         label = "label" if "label" in header else label
         names = {
@@ -80,6 +81,9 @@ class _Reader:
         self._seen: dict[str, dict[str, int]] = {key: {} for key in self._places if key != "path"}
         self._codes: dict[str, list[Array]] = {key: [] for key in self._seen}
         self._rows: list[Array] = []
+        taken = {"", path, "label", "context", "split", "manifest_version"}
+        self._others = {t: at for at, t in enumerate(titles) if t.lower() not in taken}
+        self._extras: dict[str, list[Array]] = {title: [texts([])] for title in self._others}
 
     def add(self, chunk: list[list[str]]) -> None:
         rows = np.arange(self._next_row, self._next_row + len(chunk))
@@ -97,6 +101,8 @@ class _Reader:
             at = self._places[key]
             codes = [seen.setdefault(cells[at], len(seen)) for cells in chunk]
             self._codes[key].append(np.array(codes, np.int32))
+        for title, at in self._others.items():
+            self._extras[title].append(texts([cells[at] for cells in chunk]))
 
     def finish(self) -> Table:
         columns = {}
@@ -106,7 +112,11 @@ class _Reader:
                 names = [self._clean(key, text, codes) for text in seen]
                 columns[key] = Column.of(names, codes)
         columns.pop("version", None)
-        return Table(self._paths.finish(), columns)
+        extras = {_as_typed(t): np.concatenate(parts) for t, parts in self._extras.items()}
+        for values in extras.values():
+            marked = np.strings.startswith(values, "'")
+            values[marked] = [_as_typed(value) for value in values[marked]]
+        return Table(self._paths.finish(), columns, extras)
 
     def _error(self, row: int, problem: str) -> InputError:
         return InputError(f"{self._file}, row {row}: {problem}")
@@ -150,7 +160,7 @@ class _Reader:
         elif key == "split":
             return _SPLITS[name.lower()]
         else:
-            return name[1:] if name[0] == "'" and as_text(name) != name else name
+            return _as_typed(name)
         first = np.argmax(codes == self._seen[key][text])
         raise self._error(np.concatenate(self._rows)[first], problem)
 
@@ -163,6 +173,10 @@ def as_text(name: str) -> str:
     """Keep a spreadsheet from running a name as a formula. Our reader undoes this."""
     bare = name.lstrip("'")
     return f"'{name}" if bare.startswith(_FORMULA_STARTS) and not NUMBER.fullmatch(bare) else name
+
+
+def _as_typed(name: str) -> str:
+    return name[1:] if name[:1] == "'" and as_text(name) != name else name
 
 
 def path_as_text(path: str) -> str:
@@ -182,11 +196,14 @@ def write_manifest(
     for key in ("label", "context", "split"):
         if column := table.columns.get(key):
             columns[key] = Column(column.codes, list(map(as_text, column.names))).values()
+    for title, values in table.extras.items():
+        columns[as_text(title)] = map(as_text, values)
     columns |= extra or {}
+    is_padded = any(np.strings.startswith(values, " ").any() for values in table.extras.values())
     with (
         replacing(file) as partial,
         partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as text,
     ):
-        writer = csv.writer(text)
+        writer = csv.writer(text, quoting=csv.QUOTE_ALL if is_padded else csv.QUOTE_MINIMAL)
         writer.writerow(columns)
         writer.writerows(zip(*columns.values(), strict=True))

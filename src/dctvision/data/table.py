@@ -20,6 +20,21 @@ INFERRED = "inferred: "  # Starts the name of every context that we, not the use
 NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 
 
+TEXT = np.dtypes.StringDType()  # One array holds a million strings, with no object for each.
+
+
+def texts(values: Sequence[str] | Array) -> Array:
+    """An array of strings. Bytes that were not UTF-8 are spelt out, as in `caf\\xe9`."""
+    try:
+        return np.asarray(values, TEXT)
+    except UnicodeEncodeError:
+        return np.array([spelt_out(value) for value in values], TEXT)
+
+
+def spelt_out(text: str) -> str:
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def tidy(name: str) -> str:
     """One spelling for names that look alike."""
     return unicodedata.normalize("NFC", name.strip())
@@ -65,7 +80,10 @@ class Table:
 
     paths: Paths
     columns: dict[str, Column] = field(default_factory=dict)
+    extras: dict[str, Array] = field(default_factory=dict)
+    """Every other column, as the text that it came with."""
 
     def take(self, rows: Array) -> "Table":
         columns = {key: Column(c.codes[rows], c.names) for key, c in self.columns.items()}
-        return Table(self.paths.take(rows), columns)
+        extras = {name: values[rows] for name, values in self.extras.items()}
+        return Table(self.paths.take(rows), columns, extras)
