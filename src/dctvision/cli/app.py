@@ -17,7 +17,8 @@ app = App(
     help_format="plaintext",  # Markdown takes a fifth of the start-up time to import.
 )
 FLAT = Parameter(name="*")
-Data = Annotated[Path, Parameter(help="A folder of images, or a CSV manifest.")]
+DATA = Parameter(help="Images: a folder, a CSV manifest, an archive, a pattern of shards or a URL.")
+Data = Annotated[str, DATA]  # A `Path` would fold the two slashes of a URL into one.
 Run = Annotated[Path, Parameter(help="A folder that `train` wrote.")]
 File = Annotated[str | None, Parameter(help="A TOML file of settings, or a recipe's name.")]
 Switch = Annotated[bool, Parameter(negative=())]

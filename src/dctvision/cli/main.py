@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from dctvision.base.console import warn
 from dctvision.base.errors import InputError
+from dctvision.base.locations import without_secrets
 from dctvision.cli import checks, contexts, evaluation, inference, loading, training  # noqa: F401
 from dctvision.cli.app import app
 from dctvision.settings.base import Settings
@@ -36,5 +37,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    warn("Error: " + " ".join(message.split("\n")))
+    warn("Error: " + " ".join(without_secrets(message).split("\n")))
     return status

@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
-
 import dctvision as dv
 from dctvision.base.console import notice
-from dctvision.cli.app import FLAT, Data, File, Overwrite, Switch, app, given
+from dctvision.cli.app import DATA, FLAT, Data, File, Overwrite, Switch, app, given
 from dctvision.cli.printing import show, show_scores
 from dctvision.settings.comparison import CompareSettings
 from dctvision.settings.training import TrainSettings
@@ -29,7 +27,7 @@ def demo(*, out: Path | None = None, overwrite: Overwrite = False) -> None:
 
 @app.command(sort_key=1)
 def train(
-    data: Annotated[Path | None, Parameter(help="A folder of images, or a CSV manifest.")] = None,
+    data: Annotated[str | None, DATA] = None,
     /,
     *,
     out: Path,

@@ -10,13 +10,17 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 from filelock import FileLock, Timeout
 from torch import Tensor
 
 from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath, read_json, replacing, write_json
+from dctvision.base.locations import recorded
+from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
+from dctvision.loading.identity import DIGEST, digests
 from dctvision.models.classifier import Classifier
 from dctvision.models.registry import create_model
 from dctvision.settings.training import TrainSettings
@@ -55,11 +59,11 @@ class Run:
             shutil.rmtree(folder / name, ignore_errors=True)
         for name in (SETTINGS, METRICS, REPORT, WEIGHTS, RESUME):
             (folder / name).unlink(missing_ok=True)
-        data.save(folder / MANIFEST, **extra_columns)
+        data.save(folder / MANIFEST, **extra_columns | {"sha256": _as_hex(digests(data))})
         saved = {
             "format": FORMAT,
             "versions": {name: metadata.version(name) for name in ("dctvision", "torch", "timm")},
-            "data": str(Path(data.name).resolve()),
+            "data": recorded(data.name),
             "manifest_sha256": _sha256(folder / MANIFEST),
             "classes": data.classes,
             "settings": settings.model_dump(),
@@ -69,6 +73,16 @@ class Run:
 
     def data(self) -> Dataset:
         return Dataset(self.folder / MANIFEST, classes=self.classes)
+
+    def digests(self) -> Array:
+        """Which image each row of `data()` held when the run began. Empty if it was unreadable.
+
+        Some runs of 0.1.0 did not record this, and their images are read as they are now.
+        """
+        data = self.data()
+        if "sha256" not in data.column_names:
+            return digests(data)
+        return np.array([bytes.fromhex(text) for text in data.column("sha256")], DIGEST)
 
     def is_finished(self) -> bool:
         return all((self.folder / name).exists() for name in (WEIGHTS, METRICS, REPORT))
@@ -136,6 +150,11 @@ def load_tensors(file: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             return {name: opened.get_tensor(name).clone() for name in opened.keys()}, notes  # noqa: SIM118
     except (safetensors.SafetensorError, ValueError) as error:
         raise InputError(f"{file}: the file is damaged ({error}).") from None
+
+
+def _as_hex(found: Array) -> Iterator[str]:
+    """NumPy drops a digest's trailing zeros."""
+    return (each.ljust(DIGEST.itemsize, b"\0").hex() if each else "" for each in found.tolist())
 
 
 def _sha256(file: Path) -> str:
