@@ -1,5 +1,8 @@
 """The convolutional baselines of both papers."""
 
+import math
+from itertools import pairwise
+
 import numpy as np
 import timm
 import torch
@@ -8,8 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dctvision.dct.matrices import CHROMA_DCT, dct_matrix
-from dctvision.dct.tiles import to_planes
+from dctvision.dct.tiles import TILE_PX, to_planes
+from dctvision.models.encoder import Encoder
 from dctvision.models.inputs import NormalizedRgb, as_tiles
+from dctvision.models.sizes import Size, sides
 
 RESNET_WIDTH, NICO_WIDTH = 2048, 512
 # For each vertical frequency, how many horizontal ones are kept: of luma, and of each chroma plane.
@@ -28,8 +33,10 @@ def _stage(inputs: int, inner: int, stride: int, kernels: list[int]) -> list[nn.
     return blocks
 
 
-class DeconvolutionRfa(nn.Module):
+class DeconvolutionRfa(Encoder):
     """Gueguen et al. (2018): a ResNet-50 whose input channels are the 64 frequencies of a block."""
+
+    size_step_px = TILE_PX
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,9 +55,10 @@ class DeconvolutionRfa(nn.Module):
         return self.layers(torch.cat([luma.flatten(-2).movedim(-1, 1), chroma], 1)).mean((2, 3))
 
 
-class ChannelSubset(nn.Module):
+class ChannelSubset(Encoder):
     """Xu et al. (2020): a ResNet-50 without its stem, on low frequencies at twice the size."""
 
+    size_step_px, least_px = TILE_PX, 64
     select: Tensor
 
     def __init__(self, channels: int) -> None:
@@ -81,13 +89,18 @@ class ChannelSubset(nn.Module):
         return self.layers(maps).mean((2, 3))
 
 
-def nico_convnet(size: int, batch_norm: bool) -> nn.Module:
+class NicoConvNet(nn.Sequential, Encoder):
     """NICO's ConvNet up to its 512-wide layer. The classifier adds the 50-wide tanh layer."""
-    layers: list[nn.Module] = [NormalizedRgb()]
-    for inputs, outputs in zip([3, 64, 128, 256, 512], [64, 128, 256, 512, 1024], strict=True):
-        convolution = nn.Conv2d(inputs, outputs, 3, padding=1)
-        nn.init.kaiming_normal_(convolution.weight)
-        norm = nn.BatchNorm2d(outputs) if batch_norm else nn.Identity()
-        layers += [convolution, norm, nn.ReLU(), nn.MaxPool2d(2, ceil_mode=True)]
-    flat = 1024 * (-(-size // 32)) ** 2
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(flat, NICO_WIDTH), nn.ReLU())
+
+    def __init__(self, size: Size, batch_norm: bool) -> None:
+        layers: list[nn.Module] = [NormalizedRgb()]
+        for inputs, outputs in pairwise([3, 64, 128, 256, 512, 1024]):
+            convolution = nn.Conv2d(inputs, outputs, 3, padding=1)
+            nn.init.kaiming_normal_(convolution.weight)
+            norm = nn.BatchNorm2d(outputs) if batch_norm else nn.Identity()
+            layers += [convolution, norm, nn.ReLU(), nn.MaxPool2d(2, ceil_mode=True)]
+        flat = 1024 * math.prod(-(-side // 32) for side in sides(size))
+        super().__init__(*layers, nn.Flatten(), nn.Linear(flat, NICO_WIDTH), nn.ReLU())
+
+    def prefers_pixels(self, device: torch.device) -> bool:
+        return True

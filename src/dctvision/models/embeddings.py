@@ -2,15 +2,16 @@
 
 import numpy as np
 import torch
+from timm.layers import PatchEmbed
 from torch import Tensor, nn
 from torch.nn import functional
 
 from dctvision.base.errors import InputError
 from dctvision.dct.algebra import cut_blocks, join_blocks
 from dctvision.dct.matrices import merge_matrix
-from dctvision.dct.tiles import TILE_PX, to_planes
-from dctvision.models.folding import ConvertedLinear
-from dctvision.models.inputs import as_tiles
+from dctvision.dct.tiles import TILE_PX, is_tiles, to_planes
+from dctvision.models.folding import ConvertedLinear, FoldedPatchEmbed
+from dctvision.models.inputs import NormalizedRgb, as_tiles
 
 _HALF_RANGE = 1020
 # The paper scales coefficients 8 times further down than pixels. With PyTorch's initial weights the
@@ -45,6 +46,16 @@ class _Cutter(nn.Module):
             by_rows = join_blocks(torch.arange(side**2).view(2, 2, 8, 8)).flatten()
             self.conversion = (both_axes if subblock else self.conversion) @ torch.eye(256)[by_rows]
 
+    def interleave(self) -> None:
+        """Deal a split block's coefficients out to its patches in turn, as the authors' code does.
+
+        A patch then mixes the frequencies of the whole block, and no longer describes its own
+        pixels. Their released Swin was trained so.
+        """
+        if self.split is not None:
+            order = torch.arange(8).view(self.side, -1).T.flatten()
+            self.split = self.split[:, (8 * order[:, None] + order).flatten()]
+
     def forward(self, plane: Tensor) -> Tensor:
         if self.side == TILE_PX:
             return plane.unflatten(-3, (-1, 2)).unflatten(-5, (-1, 2)).transpose(-5, -4).flatten(-4)
@@ -75,6 +86,9 @@ class _Embedding(nn.Module):
             return tiles.flatten(-3)
         luma, chroma = to_planes(tiles)
         return torch.cat([self.cut_luma(luma), *self.cut_chroma(chroma).unbind(1)], -1)
+
+    def prefers_pixels(self, device: torch.device) -> bool:
+        return False
 
     def luma_layer(self, width: int, more_inputs: int = 0) -> nn.Linear:
         conversion = torch.block_diag(self.cut_luma.conversion, torch.eye(more_inputs))
@@ -129,7 +143,18 @@ class Concatenated(_Embedding):
         if self.patch == TILE_PX and any(side % 2 for side in chroma.shape[2:4]):
             raise InputError("The concatenated embedding needs a size that is a multiple of 32.")
         luma, chroma = self.luma(self.cut_luma(luma)), self.chroma(self.cut_chroma(chroma))
-        return torch.cat([as_sequence(luma), as_sequence(chroma + self.planes, 2)], 1)
+        luma, chroma = luma.to(self.planes.dtype), chroma + self.planes
+        return torch.cat([as_sequence(luma), as_sequence(chroma, 2)], 1)
+
+
+class Rgb(FoldedPatchEmbed):
+    """The usual embedding of pixels, which the paper compares its own with."""
+
+    def __init__(self, width: int, patch: int) -> None:
+        super().__init__(PatchEmbed(None, patch, 3, width, output_fmt="NHWC"), NormalizedRgb())
+
+    def forward(self, images: Tensor) -> Tensor:
+        return super().forward(images if is_tiles(images) else self.normalized(images))
 
 
 def positions(rows: int, cols: int, like: Tensor, step: int = 1) -> Tensor:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import timm
 import torch
-from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from dctvision.base.errors import InputError
@@ -16,10 +16,12 @@ from dctvision.base.files import replacing, write_json
 from dctvision.dct.pixels import from_rgb, to_rgb
 from dctvision.dct.tiles import TILE_PX
 from dctvision.models.classifier import Classifier
-from dctvision.models.embeddings import Grouped, positions
-from dctvision.models.folding import FoldedPatchEmbed
+from dctvision.models.conversion import is_folded
+from dctvision.models.embeddings import Grouped, Rgb, positions
 from dctvision.models.inputs import NormalizedRgb
-from dctvision.models.timm_models import TimmEncoder
+from dctvision.models.sizes import Size, sides
+from dctvision.models.timm_encoder import TimmEncoder
+from dctvision.models.timm_models import CONFIG
 from dctvision.models.transformers import PlainVit, vit_arguments
 from dctvision.transforms.crop import Crop
 
@@ -27,10 +29,10 @@ _TOLERANCE = 1e-3
 _HALF = (0.5, 0.5, 0.5)
 
 
-def describe_input(side: int, crop: Crop) -> dict[str, Any]:
+def describe_input(size: Size, crop: Crop) -> dict[str, Any]:
     """How training framed its pictures, in timm's terms."""
     return {
-        "input_size": [3, side, side],
+        "input_size": [3, *sides(size)],
         "interpolation": "bilinear",
         "crop_pct": crop.center,
         "crop_mode": "squash" if crop.stretch or crop.blocks else "center",
@@ -53,18 +55,19 @@ def export_timm(model: Classifier, crop: Crop, saw_tiles: bool, folder: Path) ->
     normalize = NormalizedRgb(config["pretrained_cfg"]["mean"], config["pretrained_cfg"]["std"])
     if embedding is not None and (saw_tiles or "patch_embed.proj.weight" not in weights):
         weights |= _as_convolution(embedding, normalize)
-    classes, side = len(model.classes), getattr(model.encoder, "side", model.size)
+    classes = len(model.classes)
     plain = timm.create_model(config["architecture"], num_classes=classes, **config["model_args"])
     plain.load_state_dict(weights, strict=False)
-    heads = plain.get_classifier()
+    heads = plain.get_classifier() if isinstance(model.head, nn.Linear) else ()
     for head in heads if isinstance(heads, tuple) else [heads]:
         for name, value in head.named_parameters(recurse=False):
             value.copy_(getattr(model.head, name).view_as(value))
-    _check(model, nn.Sequential(normalize, plain).eval(), side)
-    config["pretrained_cfg"] |= describe_input(side, crop) | {"num_classes": classes}
+    _check(model, nn.Sequential(normalize, plain).eval())
+    config["pretrained_cfg"] |= describe_input(model.pixel_size, crop) | {"num_classes": classes}
+    tensors = {key: value.contiguous() for key, value in plain.state_dict().items()}
     with replacing(folder / "model.safetensors") as partial:
-        save_file({key: value.contiguous() for key, value in plain.state_dict().items()}, partial)
-    write_json(folder / "config.json", config | {"num_classes": classes} | _notes(model))
+        partial.write_bytes(safetensors.torch.save(tensors))  # `save_file` would ignore the umask.
+    write_json(folder / CONFIG, config | {"num_classes": classes} | _notes(model))
 
 
 _Parts = tuple[dict[str, Any], dict[str, Tensor], Callable[[Tensor], Tensor] | None]
@@ -73,29 +76,29 @@ _Parts = tuple[dict[str, Any], dict[str, Tensor], Callable[[Tensor], Tensor] | N
 
 def _from_timm_encoder(model: Any) -> _Parts:
     backbone = model.encoder.backbone
-    published, embedding = backbone.pretrained_cfg, getattr(backbone, "patch_embed", None)
+    published = backbone.pretrained_cfg
     kept = ("mean", "std", "first_conv", "classifier", "fixed_input_size", "license")
     config = {
         "architecture": published["architecture"],
         "model_args": model.encoder.arguments,
         "pretrained_cfg": {key: published[key] for key in kept if key in published},
     }
-    is_folded = isinstance(embedding, FoldedPatchEmbed) and embedding.patch_size[0] == TILE_PX  # type: ignore[index]
-    return config, backbone.state_dict(), backbone.patch_embed.project if is_folded else None
+    reads_tiles = is_folded(backbone) and backbone.patch_embed.patch_size[0] == TILE_PX
+    return config, backbone.state_dict(), backbone.patch_embed.project if reads_tiles else None
 
 
 def _from_plain_vit(model: Any) -> _Parts:
     vit, embedding = model.encoder, model.encoder.embedding
     weights = vit.state_dict()
-    if isinstance(embedding, FoldedPatchEmbed):
+    if isinstance(embedding, Rgb):
         patch = embedding.proj.kernel_size[0]
         weights |= embedding.state_dict(prefix="patch_embed.")
     elif isinstance(embedding, Grouped) and embedding.patch == TILE_PX:
         patch = TILE_PX
     else:
         raise _inexpressible("an embedding that is not one linear map of a patch's pixels")
-    grid = model.size // patch
-    weights["pos_embed"] = positions(grid, grid, vit.norm.weight).flatten(0, 1)[None]
+    rows, cols = (side // patch for side in sides(model.size))
+    weights["pos_embed"] = positions(rows, cols, vit.norm.weight).flatten(0, 1)[None]
     config = {
         "architecture": "vit_tiny_patch16_224",
         "model_args": vit_arguments(vit.width) | {"img_size": model.size, "patch_size": patch},
@@ -119,12 +122,12 @@ def _as_convolution(
     return {"patch_embed.proj.weight": weight, "patch_embed.proj.bias": tokens[0]}
 
 
-def _check(model: Classifier, exported: nn.Module, side: int) -> None:
+def _check(model: Classifier, exported: nn.Module) -> None:
     """Refuse an architecture that we have not carried over faithfully."""
-    noise = torch.rand(1, 3, model.size, model.size, generator=torch.Generator().manual_seed(0))
+    noise = torch.rand(1, 3, *sides(model.size), generator=torch.Generator().manual_seed(0))
     pixels = to_rgb(from_rgb(0.25 + noise / 2))
-    resized = nn.functional.interpolate(pixels, side, mode="bilinear", antialias=True)
-    if not torch.allclose(model(pixels), exported(resized), _TOLERANCE, _TOLERANCE):
+    pixels = pixels[..., : sides(model.pixel_size)[0], : sides(model.pixel_size)[1]]
+    if not torch.allclose(model(pixels), exported(pixels), _TOLERANCE, _TOLERANCE):
         raise _inexpressible("its head")
 
 
@@ -147,17 +150,18 @@ def export_onnx(model: Classifier, crop: Crop, saw_tiles: bool, file: Path) -> N
         import onnxscript  # noqa: F401
     except ImportError:
         raise InputError("ONNX export needs: pip install 'dctvision[onnx]'") from None
+    size = model.size if saw_tiles else model.pixel_size
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
             (_ThroughTiles(model) if saw_tiles else model).eval(),
-            (torch.rand(2, 3, model.size, model.size),),
+            (torch.rand(2, 3, *sides(size)),),
             input_names=["images"],
             output_names=["logits"],
             dynamic_shapes=({0: "batch"},),
             verbose=False,
         )
     assert program is not None
-    notes = describe_input(model.size, crop) | _notes(model) | {"mean": [0] * 3, "std": [1] * 3}
+    notes = describe_input(size, crop) | _notes(model) | {"mean": [0] * 3, "std": [1] * 3}
     program.model.metadata_props.update({key: json.dumps(value) for key, value in notes.items()})
     with replacing(file) as partial:
         program.save(partial, external_data=False)

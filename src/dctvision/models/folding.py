@@ -4,15 +4,16 @@ The parameters stay as their authors defined them, so optimisers and checkpoints
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
+from timm.layers import PatchEmbed, nchw_to
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dctvision.base.errors import InputError
-from dctvision.dct.pixels import to_rgb
 from dctvision.dct.tiles import TILE_PX, TILE_SHAPE, TILE_SIZE, is_tiles
-from dctvision.models.inputs import NormalizedRgb
+from dctvision.models.inputs import NormalizedRgb, normalize
+from dctvision.models.sizes import check_size, sides_of
 
 _SCALE = 128  # Tiles are divided by this, which keeps folded weights within float16's range.
 
@@ -51,49 +52,67 @@ class ConvertedLinear(nn.Linear):
         return functional.linear(input, weight, self.bias)
 
 
-class FoldedPatchEmbed(nn.Module):
-    """timm's RGB patch embedding, applied to tiles without making pixels.
+class FoldedPatchEmbed(PatchEmbed):
+    """timm's patch embedding, which takes tiles too, and makes no pixels of them.
 
     Inverse DCT, chroma upsampling, colour conversion and normalisation are affine, so together
     with the convolution they are one matrix per tile. Only the clipping of pixels is lost.
     """
 
-    basis: Tensor
+    basis: Tensor | None
     grey: Tensor
 
-    def __init__(self, original: nn.Module, normalize: NormalizedRgb) -> None:
-        super().__init__()
-        self.proj: nn.Conv2d = original.proj  # type: ignore[assignment]
-        self.norm: nn.Module = original.norm  # type: ignore[assignment]
-        self.normalize, self.flatten = normalize, original.flatten
-        self.img_size: tuple[int, int] = original.img_size  # type: ignore[assignment]
-        self.grid_size, self.patch_size = original.grid_size, original.patch_size
-        units = torch.cat([torch.zeros(1, TILE_SIZE), _SCALE * torch.eye(TILE_SIZE)])
-        pixels = normalize(to_rgb(units.view(-1, 1, 1, *TILE_SHAPE), clamp=False))
-        side = self.proj.kernel_size[0]
-        patches = functional.unfold(pixels, side, stride=side)  # (unit, pixel, patch of the tile)
-        basis = (patches[1:] - patches[0]).permute(2, 1, 0).contiguous()
-        self.register_buffer("basis", basis, persistent=False)
-        self.register_buffer("grey", patches[0, :, 0].clone(), persistent=False)
+    def __init__(self, original: PatchEmbed, normalized: NormalizedRgb) -> None:
+        vars(self).update(vars(original))  # It takes the original's place, and its parameters.
+        self.normalized = normalized.to(self.proj.weight)
+        self._find_basis()
+
+    def _find_basis(self) -> None:
+        """Record which normalised pixels, patch by patch, each coefficient of a tile stands for."""
         self._cache = FoldCache()
+        self.register_buffer("basis", None, persistent=False)
+        if not fits_tiles(self):
+            return
+        units = torch.cat([torch.zeros(1, TILE_SIZE), _SCALE * torch.eye(TILE_SIZE)])
+        mean, std = (each.float().cpu() for each in (self.normalized.mean, self.normalized.std))
+        pixels = normalize(units.view(-1, 1, 1, *TILE_SHAPE), mean, std, clamp=False)
+        side = self.patch_size[0]
+        patches = functional.unfold(pixels, side, stride=side)  # (unit, pixel, patch of the tile)
+        self.basis = (patches[1:] - patches[0]).permute(2, 1, 0).contiguous().to(self.proj.weight)
+        self.register_buffer("grey", patches[0, :, 0].to(self.proj.weight, copy=True), False)
+
+    def set_input_size(self, img_size: Any = None, patch_size: Any = None) -> None:
+        super().set_input_size(img_size, patch_size)
+        self._find_basis()
 
     def forward(self, images: Tensor) -> Tensor:
-        tokens = self.project(images)
-        size = tuple(side * self.proj.kernel_size[0] for side in tokens.shape[1:3])
-        if self.img_size and size != tuple(self.img_size):
-            raise InputError(
-                f"The model takes pictures of {self.img_size}, not {size}. Give `create_model` and"
-                " the loader the same `size`."
-            )
-        return self.norm(tokens.flatten(1, 2) if self.flatten else tokens)
-
-    def project(self, images: Tensor) -> Tensor:
-        """(N, patch rows, patch cols, width)."""
+        """Takes tiles, or normalised pixels as timm's does."""
         if not is_tiles(images):
-            return self.proj(self.normalize(images)).permute(0, 2, 3, 1)
-        weight, per_side = self.proj.weight.flatten(1), TILE_PX // self.proj.kernel_size[0]
+            return super().forward(images)
+        if self.basis is None:
+            return super().forward(self.normalized(images))
+        if self.strict_img_size and self.img_size:
+            check_size(sides_of(images), self.img_size)
+        tokens = self.project(images)
+        if self.flatten:
+            return self.norm(tokens.flatten(1, 2))
+        return self.norm(nchw_to(tokens.permute(0, 3, 1, 2), self.output_fmt))
+
+    def project(self, tiles: Tensor) -> Tensor:
+        """(N, patch rows, patch cols, width)."""
+        weight, per_side = self.proj.weight.flatten(1), TILE_PX // self.patch_size[0]
         folded = self._cache(lambda weight: (weight @ self.basis).flatten(0, 1), weight)
         bias = functional.linear(self.grey, weight, self.proj.bias).repeat(per_side**2)
-        tokens = functional.linear((images.flatten(-3) / _SCALE).to(weight.dtype), folded, bias)
+        tokens = functional.linear((tiles.flatten(-3) / _SCALE).to(weight.dtype), folded, bias)
         tokens = tokens.unflatten(-1, (per_side, per_side, -1)).transpose(2, 3)
         return tokens.flatten(3, 4).flatten(1, 2)
+
+    def prefers_pixels(self, device: torch.device) -> bool:
+        """Each token is computed from a whole tile, which wastes a CPU's time on small patches."""
+        return self.basis is None or (device.type == "cpu" and self.patch_size[0] < TILE_PX)
+
+
+def fits_tiles(embedding: PatchEmbed) -> bool:
+    """Whether each tile holds a whole number of its patches."""
+    height, width = embedding.patch_size
+    return bool(height == width and TILE_PX % height == 0)

@@ -13,20 +13,25 @@ def as_tiles(images: Tensor) -> Tensor:
     return images if is_tiles(images) else from_rgb(images, torch.float32)
 
 
+def normalize(images: Tensor, mean: Tensor, std: Tensor, clamp: bool = True) -> Tensor:
+    """`(pixels - mean) / std` in the type of `mean`, from tiles, uint8 RGB or RGB in [0, 1]."""
+    if is_tiles(images):
+        images = to_rgb(images, clamp)
+    elif not images.is_floating_point():
+        images = images / 255
+    return (images.to(mean.dtype) - mean).div_(std)
+
+
 class NormalizedRgb(nn.Module):
-    """`(pixels - mean) / std`, from tiles or RGB."""
+    """`normalize` as a layer."""
 
     mean: Tensor
     std: Tensor
 
     def __init__(self, mean: Sequence[float] = (0.5,), std: Sequence[float] = (0.5,)) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
-        self.register_buffer("std", torch.tensor(std).view(-1, 1, 1), persistent=False)
+        for name, values in (("mean", mean), ("std", std)):
+            self.register_buffer(name, torch.tensor(values).float().view(-1, 1, 1), False)
 
     def forward(self, images: Tensor) -> Tensor:
-        if is_tiles(images):
-            images = to_rgb(images)
-        elif not images.is_floating_point():
-            images = images / 255
-        return (images.to(self.mean.dtype) - self.mean).div_(self.std)
+        return normalize(images, self.mean, self.std)

@@ -1,87 +1,117 @@
-"""Any timm model as an encoder of tiles."""
+"""Classifiers from timm's names: its own, `hf-hub:REPOSITORY` and `local-dir:FOLDER`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import timm
-from timm.layers import PatchEmbed
-from timm.models import beit, cait, eva, swin_transformer, swin_transformer_v2
-from timm.models.vision_transformer import VisionTransformer
-from timm.models.vision_transformer_relpos import VisionTransformerRelPos
-from torch import Tensor, nn
-from torch.nn import functional
+import torch
+from timm.models._hub import load_model_config_from_hf, load_model_config_from_path
+from torch import nn
 
 from dctvision.base.errors import InputError
 from dctvision.dct.tiles import TILE_PX
+from dctvision.models.class_names import published_classes
 from dctvision.models.classifier import Classifier
-from dctvision.models.folding import FoldedPatchEmbed
-from dctvision.models.inputs import NormalizedRgb
+from dctvision.models.sizes import Size, as_size, sides
+from dctvision.models.timm_encoder import TimmEncoder
 
-_ONLY_EMBEDDING_SEES_PIXELS = (
-    *(VisionTransformer, VisionTransformerRelPos, beit.Beit, cait.Cait, eva.Eva),
-    *(swin_transformer.SwinTransformer, swin_transformer_v2.SwinTransformerV2),
-)
-
-
-class TimmEncoder(nn.Module):
-    """A timm model without its head. Its patch embedding is folded if it can be."""
-
-    def __init__(self, backbone: Any, side: int, arguments: dict[str, Any]) -> None:
-        super().__init__()
-        self.backbone, self.side, self.arguments = backbone, side, arguments
-        config = backbone.pretrained_cfg
-        normalize = NormalizedRgb(config["mean"], config["std"])
-        self.normalize = None if _can_fold(backbone) else normalize
-        if self.normalize is None:
-            backbone.patch_embed = FoldedPatchEmbed(backbone.patch_embed, normalize)
-
-    def forward(self, images: Tensor) -> Tensor:
-        if self.normalize is not None:
-            images = self.normalize(images)
-            if self.side % TILE_PX:  # Loaders cannot give this size.
-                images = functional.interpolate(images, self.side, mode="bilinear", antialias=True)
-        return self.backbone(images)
-
-
-def _can_fold(backbone: Any) -> bool:
-    embedding = getattr(backbone, "patch_embed", None)
-    if not isinstance(backbone, _ONLY_EMBEDDING_SEES_PIXELS) or type(embedding) is not PatchEmbed:
-        return False
-    height, width = backbone.patch_embed.patch_size
-    return bool(height == width and TILE_PX % height == 0)
+HUB, LOCAL, CONFIG = ("hf-hub:", "hf_hub:"), "local-dir:", "config.json"
+_FITS = {"center": "crop", "squash": "stretch", "border": "pad"}
+_NEEDED_TO_REBUILD = ("mean", "std", "fixed_input_size", "min_input_size", "license")
 
 
 def from_timm(
     name: str,
     pretrained: bool,
     num_classes: int | None,
-    size: int | None,
+    size: Size | None,
     neck: int,
     new_head: bool,
+    trim_edges: bool = False,
+    pretrained_cfg_overlay: dict[str, Any] | None = None,
     **arguments: Any,
 ) -> Classifier:
     """With `num_classes` of None or as published, the published head is kept."""
-    config = timm.get_pretrained_cfg(name) if timm.is_model(name) else None
-    if size and config and config.fixed_input_size:
-        arguments["img_size"] = size
+    with _explained(name, pretrained):
+        config, architecture, saved = _describe(name)
+        config, arguments = config | (pretrained_cfg_overlay or {}), saved | arguments
+        if size and (config.get("fixed_input_size") or "img_size" in arguments):
+            arguments["img_size"] = size
+        backbone = timm.create_model(
+            name, pretrained, pretrained_cfg_overlay=pretrained_cfg_overlay, **arguments
+        )
+    own_size = as_size(*sides(arguments.get("img_size") or config["input_size"][1:]))
+    encoder = TimmEncoder(backbone, size or own_size, arguments, trim_edges)
+    if size and size != encoder.size and any(side % TILE_PX for side in sides(size)):
+        raise InputError(f"size is {size}; it must be a multiple of 16 or of the model's patch.")
+    if pretrained and num_classes in (None, backbone.num_classes) and not (neck or new_head):
+        model = _with_published_head(encoder)
+        model.classes, model.aliases = published_classes(config, backbone.num_classes)
+    else:
+        model = _with_new_head(encoder, num_classes, neck)
+    fit = _FITS[config.get("crop_mode", "center")]
+    model.framing = {"center_crop": min(config.get("crop_pct", 0.875), 1), "fit": fit}
+    overlay = {key: config[key] for key in _NEEDED_TO_REBUILD if key in config}
+    model.blueprint = {"name": architecture, "size": encoder.size, "neck": neck, **arguments}
+    model.blueprint |= {"trim_edges": trim_edges, "pretrained_cfg_overlay": overlay}
+    return model
+
+
+def _describe(name: str) -> tuple[dict[str, Any], str, dict[str, Any]]:
+    """How its weights were trained, its name in timm's registry, and the arguments to add."""
+    place = name.partition(":")[2]
+    if not place:
+        return timm.get_pretrained_cfg(name).to_dict(), name, {}
+    read = load_model_config_from_path if name.startswith(LOCAL) else load_model_config_from_hf
+    config, architecture, arguments = read(place)
+    config = timm.models.PretrainedCfg(**config).to_dict()
+    return config, architecture, {k: v for k, v in arguments.items() if k != "num_classes"}
+
+
+@contextmanager
+def _explained(name: str, pretrained: bool) -> Iterator[None]:
     try:
-        backbone = timm.create_model(name, pretrained=pretrained, **arguments)
+        yield
     except Exception as error:  # The hub's client raises many types.
         cause = str(error).strip().partition("\n")[0]
-        advice = " Check the connection, or pass --no-pretrained." if pretrained else ""
+        downloads = pretrained and not name.startswith(LOCAL)
+        advice = " Check the connection, or pass --no-pretrained." if downloads else ""
         raise InputError(f"Cannot load {name}: {cause}{advice}") from error
-    side = size or backbone.pretrained_cfg["input_size"][-1]
-    width, head = (
-        getattr(backbone, "head_hidden_size", backbone.num_features),
-        backbone.get_classifier(),
-    )
+
+
+def _with_new_head(encoder: TimmEncoder, num_classes: int | None, neck: int) -> Classifier:
+    backbone = encoder.backbone
+    width = getattr(backbone, "head_hidden_size", backbone.num_features)
     num_classes = backbone.num_classes if num_classes is None else num_classes
-    keeps_head = pretrained and num_classes == backbone.num_classes and not (neck or new_head)
-    encoder = TimmEncoder(backbone, side, arguments)
-    model = Classifier(encoder, width, num_classes, -(-side // TILE_PX) * TILE_PX, neck)
-    if keeps_head and not isinstance(head, nn.Linear):
-        model.head = nn.Identity()  # A pair of heads, or a convolution: it stays where it is.
-        return model
     backbone.reset_classifier(0)
-    if keeps_head:
-        model.head = head
+    return Classifier(encoder, width, num_classes, encoder.size, neck)
+
+
+def _with_published_head(encoder: TimmEncoder) -> Classifier:
+    """Move the last linear layer out of the backbone, if it alone gives the logits.
+
+    Nothing else may go with it, as it would with timm's `reset_classifier`: some heads begin with
+    a batch norm. Any other head, such as a pair, stays where it is, and the features are logits.
+    """
+    backbone = encoder.backbone
+    if not backbone.num_classes:
+        return _with_new_head(encoder, 0, 0)
+    head = backbone.get_classifier()
+    if not (isinstance(head, nn.Linear) and _gives_the_logits(head, encoder)):
+        return Classifier(encoder, backbone.num_classes, 0, encoder.size)
+    place = next(name for name, layer in backbone.named_modules() if layer is head)
+    backbone.set_submodule(place, nn.Identity())
+    model = Classifier(encoder, head.in_features, 0, encoder.size)
+    model.head = head
     return model
+
+
+@torch.no_grad()
+def _gives_the_logits(head: nn.Linear, encoder: TimmEncoder) -> bool:
+    """Watch a batch go through: the very tensor that `head` returns must be the answer."""
+    outputs = []
+    with head.register_forward_hook(lambda _, __, output: outputs.append(output)):
+        logits = encoder.eval()(head.weight.new_zeros(1, 3, *sides(encoder.size)))
+    encoder.train()
+    return len(outputs) == 1 and outputs[0] is logits
