@@ -1,25 +1,45 @@
-"""The user's cache folder. Everything in it can be deleted at any time."""
+"""The user's cache folder. Everything in it can be deleted at any time.
+
+It holds a folder per kind and key, and those folders are evicted whole. The file `usage` keeps a
+running total of the bytes written, so that the folders are surveyed only when that passes the cap.
+"""
 
 import atexit
 import functools
 import hashlib
+import math
 import os
 import shutil
 import tempfile
-from contextlib import suppress
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import platformdirs
+from filelock import FileLock
 
 from dctvision.base.errors import InputError
 
 _DEFAULT_CAP_GB = 16.0
+_DAY = 24 * 3600
+# The kinds under the cap, and how many seconds younger than its age each counts as. Copies of a
+# store's bytes give way to what was computed from them, which is small and costs more to make.
+_GRACE = {"fetched": 0, "index": _DAY, "listings": _DAY, "standins": _DAY, "vectors": _DAY}
+_NAME_DIGITS = 20
+_EVICT_DOWN_TO = 0.9  # Of the cap, so that the next writes need no survey.
+_REST_PER_SURVEY = 50  # A full cache is surveyed for at most one part in this many of the time.
+_SYNC_BYTES = 1 << 20
+
+_full_until: dict[object, float] = {}
 
 
 def cache_folder(kind: str, key: bytes) -> Path:
     """Return a writable folder for `key`, private to this process if the cache is read-only."""
     root = os.environ.get("DCTVISION_CACHE") or platformdirs.user_cache_dir("dctvision")
-    name = Path(kind, hashlib.sha256(key).hexdigest()[:20])
+    name = Path(kind, hashlib.sha256(key).hexdigest()[:_NAME_DIGITS])
     with suppress(OSError):
         folder = root / name
         folder.mkdir(parents=True, exist_ok=True)
@@ -43,25 +63,118 @@ def _private_root() -> Path:
     return Path(root)
 
 
-def make_room(folder: Path, new_bytes: int) -> bool:
-    """Evict the least recently used data until `new_bytes` more fit in `folder`; say if they do."""
-    root = folder.parents[1]
-    entries = [entry for kind in ("index", "vectors") for entry in root.glob(f"{kind}/*")]
-    sizes = {entry: sum(file.stat().st_size for file in entry.iterdir()) for entry in entries}
-    cap = _cap_bytes()
-    if sizes.get(folder, 0) + new_bytes > cap:
+def keep(file: Path, content: bytes | memoryview, spare_since: float = math.inf) -> bool:
+    """Write a file of a `cache_folder` whole, if there is room for it; say whether it was."""
+    with suppress(OSError), keeping(file, len(content), spare_since) as writer:
+        if writer:
+            writer.write(content)
+    return file.exists()
+
+
+@contextmanager
+def keeping(file: Path, size: int, spare_since: float = math.inf) -> Iterator[BinaryIO | None]:
+    """Yield where to write the `size` bytes of `file`, or None if there is no room for them."""
+    if not make_room(file.parent, size, spare_since):
+        yield None
+        return
+    partial = file.with_name(f".{os.getpid()}.{threading.get_ident()}.{file.name}")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with partial.open("wb") as writer:
+            if size >= _SYNC_BYTES:
+                writer.truncate(size)  # So that a survey counts what is still to come.
+            yield writer
+            if size >= _SYNC_BYTES:  # A crash leaves a small file short, which readers notice.
+                writer.flush()
+                os.fsync(writer.fileno())
+        partial.replace(file)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+@contextmanager
+def taking_turns(file: Path) -> Iterator[None]:
+    """Let one thread or process at a time make `file`, so that the others find it made."""
+    lock = FileLock(file.with_name(f".{file.name}.lock"))
+    with suppress(OSError):  # Without the lock, the work is at worst done twice.
+        lock.acquire(poll_interval=0.01)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def make_room(folder: Path, new_bytes: int, spare_since: float = math.inf) -> bool:
+    """Evict the least recently used data until `new_bytes` more fit in `folder`; say if they do.
+
+    What has been used since the time `spare_since` stays. Data that is larger than the cap thus
+    keeps its first part, where it would otherwise evict each part before its next use.
+    """
+    root, cap = folder.parents[1], _cap_bytes()
+    asker = root, cap, folder if spare_since == math.inf else spare_since
+    if new_bytes > cap:
         return False
-    excess = sum(sizes.values()) + new_bytes - cap
-    for entry in sorted(entries, key=lambda entry: entry.stat().st_mtime):
-        if excess > 0 and entry != folder:
-            shutil.rmtree(entry, ignore_errors=True)
-            excess -= sizes[entry]
-    return True
+    with suppress(OSError), FileLock(root / "usage.lock").acquire(poll_interval=0.001):
+        used = _usage(root)
+        if used + new_bytes > cap and time.monotonic() >= _full_until.get(asker, 0):
+            start = time.monotonic()
+            used = _evict(folder, cap, new_bytes, spare_since)
+            if used + new_bytes > cap:
+                _full_until[asker] = start + _REST_PER_SURVEY * (time.monotonic() - start)
+        fits = used + new_bytes <= cap
+        with open(os.open(root / "usage", os.O_WRONLY | os.O_CREAT, 0o666), "w") as usage:
+            usage.write(f"{used + fits * new_bytes:20}")  # In place: truncating would flush.
+        return fits
+    return False
+
+
+def _usage(root: Path) -> float:
+    """At least the bytes in use. It goes on counting what was deleted until the next survey."""
+    try:
+        return int((root / "usage").read_bytes())
+    except (OSError, ValueError):
+        return sum(size for _, size, _ in _survey(root))
+
+
+def _evict(folder: Path, cap: float, new_bytes: int, spare_since: float) -> int:
+    """Return the bytes that remain. Nothing is evicted unless that makes enough room."""
+    entries = sorted(_survey(folder.parents[1]))
+    used = sum(size for _, size, _ in entries)
+    spare = [(size, path) for when, size, path in entries if when < spare_since and path != folder]
+    if used - sum(size for size, _ in spare) + new_bytes <= cap < used + new_bytes:
+        for size, path in spare:
+            if used + new_bytes > _EVICT_DOWN_TO * cap:
+                shutil.rmtree(path, ignore_errors=True)
+                used -= size
+    return used
+
+
+def _survey(root: Path) -> Iterator[tuple[float, int, Path]]:
+    """When each of our folders was used, and its size. Anything else here is left alone."""
+    for kind, grace in _GRACE.items():
+        for folder in root.glob(f"{kind}/{'[0-9a-f]' * _NAME_DIGITS}"):
+            with suppress(OSError):
+                yield folder.stat().st_mtime + grace, _size(folder), folder
+
+
+def _size(folder: str | Path) -> int:
+    total = 0
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(OSError):  # Another process may have just renamed it.
+                is_folder = entry.is_dir(follow_symlinks=False)
+                total += _size(entry.path) if is_folder else entry.stat().st_size
+    return total
 
 
 def _cap_bytes() -> float:
-    text = os.environ.get("DCTVISION_CACHE_GB", _DEFAULT_CAP_GB)
-    try:
-        return float(text) * 1e9
-    except ValueError:
-        raise InputError(f"DCTVISION_CACHE_GB is {text!r}; it must be a number.") from None
+    return 1e9 * number_from_environment("DCTVISION_CACHE_GB", _DEFAULT_CAP_GB)
+
+
+def number_from_environment(name: str, default: float) -> float:
+    text = os.environ.get(name) or default
+    with suppress(ValueError):
+        if float(text) >= 0:
+            return float(text)
+    raise InputError(f"{name} is {text!r}; it must be a number, and not a negative one.")

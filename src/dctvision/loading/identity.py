@@ -22,7 +22,8 @@ def digests(data: Dataset) -> Array:
 
 
 def _compute(data: Dataset) -> Iterator[tuple[Array, Array]]:
-    source, rows = data.source, np.arange(len(data))
+    source = data.source
+    rows = source.in_stored_order(np.arange(len(data)))
 
     def digest(row: int) -> bytes:
         try:

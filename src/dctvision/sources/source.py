@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +36,9 @@ class Source:
     Loader threads call `fetch` and `read` at the same time, and both may block.
     """
 
+    windowed = False
+    """Whether a random order is dear to read, so that any order should come from `shuffled`."""
+
     def __init__(self, paths: Paths) -> None:
         self.paths = paths
 
@@ -51,11 +54,18 @@ class Source:
 
     def stamps(self) -> Array:
         """An int64 per row that changes whenever its bytes may have. It reads no image."""
-        return np.fromiter(map(_stamp, self.paths), np.int64, len(self.paths))
+        return np.fromiter(map(file_stamp, self.paths), np.int64, len(self.paths))
 
     def shuffled(self, rows: Array, *seeds: int) -> Array:
-        """The rows in a random order that is cheap to read, which depends on the seeds alone."""
+        """The rows in a random order that is cheap to read, which depends on the seeds alone.
+
+        A row may be given several times, as a weighted sampler draws it.
+        """
         return rows[permutation(len(rows), *seeds)]
+
+    def in_stored_order(self, rows: Array) -> Array:
+        """The rows in the order that is cheapest to read."""
+        return rows
 
     @contextmanager
     def reading(self, rows: Array) -> Iterator[None]:
@@ -63,9 +73,16 @@ class Source:
         yield
 
 
-def _stamp(path: str) -> int:
-    identity = os.fsencode(path)
-    with suppress(OSError):
-        status = os.stat(path)
-        identity += b"\0%d %d %d" % (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+def file_stamp(path: str) -> int:
+    name = os.fsencode(path)
+    try:
+        status = os.stat(name)
+    except OSError:
+        return stamp_of(name)
+    return stamp_of(
+        b"%b\0%d %d %d" % (name, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    )
+
+
+def stamp_of(identity: bytes) -> int:
     return int.from_bytes(hashlib.blake2b(identity, digest_size=8).digest(), signed=True)
