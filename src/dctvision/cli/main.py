@@ -1,6 +1,7 @@
 """The entry point. Whatever is the user's to fix comes out as one line, and a non-zero exit."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -9,12 +10,12 @@ from pydantic import ValidationError
 
 from dctvision.base.console import warn
 from dctvision.base.errors import InputError
-from dctvision.base.locations import without_secrets
 from dctvision.cli import checks, contexts, evaluation, inference, loading, training  # noqa: F401
 from dctvision.cli.app import app
 from dctvision.settings.base import Settings
 
 _BAD_INPUT, _BAD_USAGE, _INTERRUPTED = 1, 2, 130
+_URL = re.compile(r"\w+://\S+")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -37,5 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    warn("Error: " + " ".join(without_secrets(message).split("\n")))
+    from dctvision.sources.locations import shown
+
+    message = _URL.sub(lambda url: shown(url[0]), message)  # The parser repeats what was typed.
+    warn("Error: " + " ".join(message.split("\n")))
     return status

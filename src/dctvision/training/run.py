@@ -17,13 +17,13 @@ from torch import Tensor
 
 from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath, read_json, replacing, write_json
-from dctvision.base.locations import recorded
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
 from dctvision.loading.identity import DIGEST, digests
 from dctvision.models.classifier import Classifier
 from dctvision.models.registry import create_model
 from dctvision.settings.training import TrainSettings
+from dctvision.sources.locations import real
 
 FORMAT = 1
 SETTINGS, MANIFEST, METRICS, REPORT = "settings.json", "manifest.csv", "metrics.json", "report.html"
@@ -63,7 +63,7 @@ class Run:
         saved = {
             "format": FORMAT,
             "versions": {name: metadata.version(name) for name in ("dctvision", "torch", "timm")},
-            "data": recorded(data.name),
+            "data": real(data.name),
             "manifest_sha256": _sha256(folder / MANIFEST),
             "classes": data.classes,
             "settings": settings.model_dump(),
