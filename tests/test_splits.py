@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,13 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import dctvision as dv
-from dctvision.data.table import Column
+from dctvision.data.table import Column, Table, texts
 from dctvision.settings.comparison import CompareSettings
+from dctvision.settings.data import DataSettings
 from dctvision.settings.splitting import SplitSettings
-from dctvision.splits.assignment import TEST, TRAIN, UNUSED, VAL, assign_splits
+from dctvision.splits.assignment import assign_splits
+from dctvision.splits.likeness import Likeness
+from dctvision.splits.summary import TEST, TRAIN, UNUSED, VAL, empty_summary
 
 NICO = [
     line.split(": ")
@@ -31,6 +35,22 @@ def table(cells):
 
 def grid(counts):
     return table({(f"c{c}", f"k{k}"): size for (c, k), size in np.ndenumerate(counts)})
+
+
+def with_columns(data, **columns):
+    extras = {name: texts(list(map(str, values))) for name, values in columns.items()}
+    return data._with_table(Table(data.paths, data.table.columns, extras))
+
+
+def copies(pictures, scenes=None):
+    return Likeness(
+        np.zeros(len(pictures), np.uint64), pictures, pictures if scenes is None else scenes
+    )
+
+
+def are_apart(numbers, splits):
+    sides = [set(numbers[splits == side]) for side in (TRAIN, VAL, TEST)]
+    return len(set.union(*sides)) == sum(map(len, sides))
 
 
 def counts_of(data, **options):
@@ -54,32 +74,160 @@ def test_proportional_splits_meet_their_ratios(counts, ratio, test_ratio, seed):
     assert np.ptp(np.bincount(train.argmax(1), minlength=counts.shape[1])) <= 1
 
 
-BIASES = st.sampled_from(
-    [
-        {},
-        {"hold_out": "k0"},
-        *({"bias": b} for b in ("minimum", "proportional", "compositional", "adversarial")),
-    ]
-)
+ALL_BIASES = [
+    {},
+    {"hold_out": "k0"},
+    *({"bias": b} for b in ("minimum", "proportional", "compositional", "adversarial")),
+]
+BIASES = st.sampled_from(ALL_BIASES)
 
 
 @given(COUNTS, BIASES, SEEDS)
 def test_splits_keep_copies_together_and_ignore_the_order_of_rows(counts, bias, seed):
     data, rng = grid(counts), np.random.default_rng(seed)
-    clusters, settings = (
-        rng.integers(0, 4 * len(data), len(data)),
-        SplitSettings.load(**bias, seed=seed),
-    )
-    splits, order = assign_splits(data, settings, clusters), rng.permutation(len(data))
-    sides = [set(clusters[splits == side]) for side in (TRAIN, VAL, TEST)]
-    assert len(set.union(*sides)) == sum(map(len, sides)) and sides[0] and sides[1]
-    assert (assign_splits(data.subset(order), settings, clusters[order]) == splits[order]).all()
-    assert (assign_splits(data, settings.but(seed=seed + 1), clusters) != splits).any()
+    likeness = copies(rng.integers(0, 4 * len(data), len(data)))
+    settings = SplitSettings.load(**bias, seed=seed)
+    splits, order = assign_splits(data, settings, likeness), rng.permutation(len(data))
+    assert are_apart(likeness.pictures, splits) and TRAIN in splits and VAL in splits
+    assert (
+        assign_splits(data.subset(order), settings, likeness.take(order)) == splits[order]
+    ).all()
+    assert (assign_splits(data, settings.but(seed=seed + 1), likeness) != splits).any()
+
+
+@given(COUNTS, BIASES, SEEDS, st.sampled_from(["group", "class", "nothing"]))
+def test_patients_stay_on_one_side_under_every_bias(counts, bias, seed, within):
+    data, rng = grid(counts), np.random.default_rng(seed)
+    scope = {"group": data.groups, "class": data.labels, "nothing": 0}[within]
+    patients = 100 * scope + rng.integers(0, 20, len(data))
+    data, settings = with_columns(data, PatientID=patients), SplitSettings.load(**bias, seed=seed)
+    likeness = copies(rng.integers(0, 20 * len(data), len(data)))
+    splits, order = assign_splits(data, settings, likeness), rng.permutation(len(data))
+    assert are_apart(patients, splits) and are_apart(likeness.pictures, splits)
+    assert (
+        assign_splits(data.subset(order), settings, likeness.take(order)) == splits[order]
+    ).all()
+    free = assign_splits(data, settings.but(keep_together="none"), likeness)
+    assert not are_apart(patients, free)
+    for side in (TRAIN, VAL, TEST):
+        ours, theirs = (data.subset(each == side).counts() for each in (splits, free))
+        assert (ours.any(1) == theirs.any(1)).all()
+        assert side == VAL or not ours[theirs == 0].any()
+        assert within != "group" or ours.sum() >= 0.6 * theirs.sum()
+
+
+@given(COUNTS, SEEDS)
+def test_units_keep_ratios_and_sizes_exact(counts, seed):
+    data = grid(counts)
+    data = with_columns(data, video=np.random.default_rng(seed).integers(0, 60, len(data)))
+    options = {"keep_together": "video", "seed": seed}
+    train, _, test = counts_of(data, bias="proportional", train_ratio=3, **options)
+    assert (train.max(1) == 3 * train.min(1)).all() and (test.max(1) == test.min(1)).all()
+    train, _, test = counts_of(data, bias="minimum", train_size=50, test_size=33, **options)
+    assert (train.sum(), test.sum()) == (50, 33)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_largest_unit_trains_and_a_class_of_two_units_is_validated(seed):
+    sites = ["huge"] * 80 + list(range(4)) * 5 + ["a"] * 70 + ["b"] * 30
+    data = with_columns(grid(np.full((2, 1), 100)), site=sites)
+    splits = assign_splits(data, SplitSettings.load(keep_together="site", seed=seed))
+    assert (splits[:80] == TRAIN).all() and (splits[80:100] == VAL).sum() == 15
+    assert (splits[100:170] == TRAIN).all() and (splits[170:] == VAL).all()
+
+
+def test_units_that_cannot_be_honoured_are_named():
+    data = grid(np.full((2, 1), 20))
+    with pytest.raises(dv.InputError, match=r"each subject must stay.*too few.*none"):
+        counts_of(with_columns(data, subject=["me"] * 40))
+    summary, lonely = empty_summary(), with_columns(data, subject=["me"] * 20 + [""] * 20)
+    splits = assign_splits(lonely, SplitSettings(), summary=summary)
+    assert (splits[:20] == TRAIN).all() and (splits[20:] == VAL).sum() == 3
+    assert "'c0' has too few values of subject" in summary["notes"][-1]
+    faces = with_columns(data, subject=data.labels)
+    assert counts_of(faces)[1].tolist() == [[3], [3]]
+
+
+def test_small_scenes_stay_together_and_large_ones_do_not():
+    data, rows = grid(np.full((2, 1), 200)), np.arange(400)
+    scenes = np.where(rows < 200, rows // 10, 999)
+    splits = assign_splits(data, SplitSettings(), copies(rows, scenes))
+    assert are_apart(scenes[:200], splits[:200])
+    assert data.subset(splits == VAL).counts().tolist() == [[30], [30]]
+
+
+def supplied(*names):
+    data = grid(np.full((2, 3), 40))
+    return data.with_column("split", Column.of([names[row % len(names)] for row in range(240)]))
+
+
+@given(SEEDS)
+def test_supplied_splits_lose_exactly_their_leaks(seed):
+    rng, names = np.random.default_rng(seed), ["train", "train", "val", "test"]
+    patients, pictures = rng.integers(0, 400, (2, 240))
+    data, summary = with_columns(supplied(*names), patient=patients), empty_summary()
+    splits = assign_splits(data, SplitSettings(), copies(pictures), summary)
+    sides = np.tile([TRAIN, TRAIN, VAL, TEST], 60)
+    related = (patients[:, None] == patients) | (pictures[:, None] == pictures)
+    leaks = (related & (sides[:, None] < sides)).any(1)
+    assert (splits == np.where(leaks, UNUSED, sides)).all()
+    assert summary["left_out"] == {
+        "train": sum(leaks[sides == TRAIN]),
+        "val": sum(leaks[sides == VAL]),
+    }
+
+
+def test_a_val_split_that_repeats_the_test_is_replaced_and_such_a_train_split_is_refused():
+    data, rows = supplied("train", "val", "test"), np.arange(240)
+    splits = assign_splits(data, SplitSettings(), copies(rows - (rows % 3 == 2)))
+    assert (splits[1::3] == UNUSED).all() and (splits[::3] == VAL).sum() == 12
+    with pytest.raises(dv.InputError, match=r"nothing left to train on.*--bias minimum"):
+        assign_splits(data, SplitSettings(), copies(rows // 3))
+
+
+OPTIONS = {
+    "train_ratio": 2,
+    "test_ratio": 2,
+    "train_contexts": 1,
+    "test_contexts": 1,
+    "confounders": 2,
+    "target": "c0",
+    "train_size": 30,
+    "test_size": 12,
+    "test_share": 0.45,
+    "val_share": 0.4,
+    "val_like": "test",
+    "keep_together": "site",
+}
+
+
+@pytest.mark.parametrize(
+    "names", [(), ("train", "val"), ("train", "test"), ("train", "val", "test")]
+)
+@pytest.mark.parametrize("bias", ALL_BIASES)
+def test_every_option_acts_or_is_refused(names, bias):
+    own = SplitSettings.model_fields.keys() - DataSettings.model_fields.keys()
+    assert own == {*OPTIONS, "bias", "hold_out", "seed", "find_duplicates"}
+    data = supplied(*names) if names else grid(np.full((2, 3), 40))
+    data = with_columns(data, site=np.arange(240) * 7 % 163)
+    plain = assign_splits(data, SplitSettings.load(**bias))
+    for option, value in OPTIONS.items():
+        with suppress(dv.InputError):
+            assert (
+                assign_splits(data, SplitSettings.load(**bias, **{option: value})) != plain
+            ).any(), option
+
+
+def test_a_test_share_needs_no_bias_and_leaves_a_supplied_val_alone():
+    sizes = [each.sum() for each in counts_of(grid(np.full((2, 1), 100)), test_share=0.4)]
+    assert sizes == [102, 18, 80]
+    splits = assign_splits(supplied("train", "val"), SplitSettings.load(test_share=0.25))
+    assert (splits[1::2] == VAL).all() and np.bincount(splits[::2]).tolist() == [90, 0, 30]
 
 
 def test_a_seed_means_the_same_split_everywhere():
     splits = assign_splits(grid(np.full((3, 3), 30)), SplitSettings.load(bias="proportional"))
-    assert zlib.crc32(splits.tobytes()) == 3829951955
+    assert zlib.crc32(splits.tobytes()) == 3721742387
 
 
 def test_a_file_listed_twice_stays_on_one_side():

@@ -1,6 +1,6 @@
 """What a file's header says, and whether that alone gives its label away."""
 
-import os
+import io
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,15 +10,18 @@ import numpy as np
 from PIL import Image, JpegImagePlugin
 
 from dctvision.base.console import progress
+from dctvision.base.errors import ImageError
 from dctvision.common.arrays import Array
 from dctvision.common.seeds import permutation
 from dctvision.data.dataset import Dataset
 from dctvision.data.table import INFERRED, Column
 from dctvision.loading.vector_cache import cached_vectors
+from dctvision.sources.source import Source
 from dctvision.transforms.ops.frequency import STANDARD_STEPS
 
 HEADER = np.dtype([("steps", np.uint16, 128), ("sampling", np.int8), ("size", np.int32, 2)])
 _NOT_JPEG = -2
+_NO_HEADER = (0, _NOT_JPEG, (0, 0))
 _SAMPLINGS = {0: "4:4:4", 1: "4:2:2", 2: "4:2:0", -1: "other"}
 _QUALITIES = {"low quality": 65, "medium quality": 85, "high quality": np.inf}
 _SIZES = {"small": 400, "medium": 1200, "large": np.inf}  # By the longer side.
@@ -31,29 +34,27 @@ def read_headers(data: Dataset) -> tuple[Array, Array]:
     """Each row's `HEADER`, and whether it has one."""
 
     def compute(missing: Dataset) -> Iterator[tuple[Array, Array]]:
-        with progress("Reading headers", len(missing)) as advance:
-            for start in range(0, len(missing), 256):
-                rows = np.arange(start, min(start + 256, len(missing)))
-                headers = np.array([_header(path) for path in missing.paths.take(rows)], HEADER)
+        source, every = missing.source, np.arange(len(missing))
+        with source.reading(every), progress("Reading headers", len(missing)) as advance:
+            for rows in np.array_split(every, len(every) // 256 + 1):
+                headers = np.array([_header(source, row) for row in rows.tolist()], HEADER)
                 yield rows[headers["size"].any(1)], headers[headers["size"].any(1)]
                 advance(len(rows))
 
     return cached_vectors(data, "header 1", HEADER, compute)
 
 
-def _header(path: str) -> tuple[Any, int, tuple[int, int]]:
-    with suppress(Exception), warnings.catch_warnings(action="ignore"):  # The loader says why.
-        if os.path.isfile(path):
-            with Image.open(path) as picture:
-                tables = [*getattr(picture, "quantization", {}).values()]
-                if not tables:
-                    return 0, _NOT_JPEG, picture.size
-                return (
-                    [*tables[0], *tables[-1]],
-                    JpegImagePlugin.get_sampling(picture),
-                    picture.size,
-                )
-    return 0, _NOT_JPEG, (0, 0)
+def _header(source: Source, row: int) -> tuple[Any, int, tuple[int, int]]:
+    """A file without one has a size of zero. The loader says what is wrong with it."""
+    try:
+        file = io.BytesIO(source.read(row))
+    except ImageError:
+        return _NO_HEADER
+    with suppress(Exception), warnings.catch_warnings(action="ignore"), Image.open(file) as picture:
+        if tables := [*getattr(picture, "quantization", {}).values()]:
+            return [*tables[0], *tables[-1]], JpegImagePlugin.get_sampling(picture), picture.size
+        return 0, _NOT_JPEG, picture.size
+    return _NO_HEADER
 
 
 def quality(headers: Array) -> Array:

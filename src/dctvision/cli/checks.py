@@ -28,7 +28,7 @@ def split(
     Args:
         out: The manifest to write.
     """
-    from dctvision.report.tables import counts_tables
+    from dctvision.report.splits import counts_tables
 
     result = dv.split(data, out, settings, overwrite=overwrite, **given(options))
     copies = f" {result['copies']:,} are copies of others." if result["copies"] else ""
@@ -52,8 +52,8 @@ def audit(
     Args:
         out: A folder for audit.json and report.html.
     """
-    from dctvision.report import tables, verdicts
+    from dctvision.report.audit import audit_tables, audit_verdict
 
     result = dv.audit(data, out, overwrite=overwrite, **given(options))
-    show(tables.audit_tables(result), verdicts.audit_verdict(result))
+    show(audit_tables(result), audit_verdict(result))
     notice(f"The report is {out / 'report.html'}" if out else "For a full report, pass --out.")

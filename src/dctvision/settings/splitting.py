@@ -1,12 +1,14 @@
 """How data is split."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from dctvision.settings.base import Count, Names, Ratio, Share
 from dctvision.settings.data import DataSettings
 
 
 class SplitSettings(DataSettings):
+    heading: ClassVar[str] = "Splitting"
+
     bias: Literal["minimum", "proportional", "compositional", "adversarial"] | None = None
     """Make a test set whose contexts differ from training's in this way."""
     hold_out: Names = []  # noqa: RUF012
@@ -28,12 +30,23 @@ class SplitSettings(DataSettings):
     test_size: Count | None = None
     """The exact number of test images. By default as many as fit."""
     test_share: Share | None = None
-    """Of each group that both sides need. By default 0.3 with a ratio, and otherwise 0.2."""
+    """Of each group, for the test set. With a bias it is 0.2, or 0.3 given a ratio."""
     val_share: Share | None = None
     """Of the training images, for validation. By default 0.15, and less for large data."""
     val_like: Literal["train", "test"] = "train"
     """Which distribution validation follows. Results chosen on `test` are marked as oracle."""
+    keep_together: Names = []  # noqa: RUF012
+    """Columns whose values each stay on one side. Patient and subject do unasked, unless `none`."""
     find_duplicates: bool = True
     """Read every image once, to keep copies of a picture on one side."""
     seed: int = 0
     """Of every random choice."""
+
+    @property
+    def is_biased(self) -> bool:
+        """Whether new splits replace any that come with the data."""
+        return bool(self.bias or self.hold_out)
+
+    @property
+    def carves_test(self) -> bool:
+        return bool(self.test_share or self.test_size)

@@ -25,8 +25,6 @@ def allocate(census: Census, train: Side, test: Side, settings: SplitSettings) -
     if val_share:
         wanted = wanted.clip(1)
     if settings.val_like == "test":
-        if not test.groups.any():
-            raise InputError("--val-like test needs a test set. Add --bias or --hold-out.")
         left = (counts - for_train) * test.groups
         for_val = _apportion(np.minimum(wanted, left.sum(1) // 3), _weights(test, left)).clip(
             0, left
@@ -37,6 +35,20 @@ def allocate(census: Census, train: Side, test: Side, settings: SplitSettings) -
         for_val = np.minimum(_apportion(wanted, for_train), room - for_train)
     left = (counts - for_train - for_val) * test.groups
     return np.stack([for_train, for_val, _take(census, test, left, 0, settings.test_size, "test")])
+
+
+def fit_within(
+    held: Array, wanted: Array, census: Census, train: Side, test: Side, settings: SplitSettings
+) -> Array:
+    """Like `allocate`, which gave `wanted`, when each side must choose among the images `held`."""
+    for_train = _take(census, train, held[0] * train.groups, 0, settings.train_size, "train")
+    for_test = _take(census, test, held[2] * test.groups, 0, settings.test_size, "test")
+    like = train if settings.val_like == "train" else test
+    for_val = held[1] * like.groups
+    if like.dominant is not None or settings.train_size:
+        trimmed = np.minimum(for_val, wanted[1])
+        for_val = np.where(trimmed.any(1, keepdims=True), trimmed, for_val.clip(max=1))
+    return np.stack([for_train, for_val, for_test])
 
 
 def _kept_for_test(counts: Array, train: Side, test: Side, settings: SplitSettings) -> Array:

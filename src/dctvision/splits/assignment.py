@@ -1,95 +1,101 @@
-"""Splitting a data set. The result depends on the seed and the data, not on the machine."""
+"""Splitting a data set. The result depends on the seed and the images, not on where they are."""
 
 import numpy as np
 
-from dctvision.base.console import notice
 from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
-from dctvision.common.seeds import permutation, place_in_group
 from dctvision.data.dataset import Dataset
 from dctvision.data.table import SPLITS
 from dctvision.settings.splitting import SplitSettings
-from dctvision.splits.allocation import allocate
 from dctvision.splits.biases import Census, choose_sides
-
-TRAIN, VAL, TEST, UNUSED = 0, 1, 2, -1
-
-
-def needs_splitting(data: Dataset, settings: SplitSettings) -> bool:
-    """Splits that come with the data are kept, unless a bias is asked for."""
-    own = set(SplitSettings.model_fields) - {"layout", "context", "seed", "find_duplicates"}
-    asked = {key for key in own if getattr(settings, key) != getattr(SplitSettings(), key)}
-    if settings.val_share == 0:
-        asked.discard("val_share")
-    return bool(asked) or not (len(data.rows_of("val")) or settings.val_share == 0)
+from dctvision.splits.carving import Carving
+from dctvision.splits.likeness import Likeness, joined
+from dctvision.splits.summary import TEST, TRAIN, VAL, SplitSummary, empty_summary, some_classes
+from dctvision.splits.supplied import check_options, supplied_splits, without_leaks
+from dctvision.splits.units import kept_together, small_scenes
 
 
 def check_request(data: Dataset, settings: SplitSettings) -> None:
-    """Refuse at once what no removal of duplicates could make possible."""
+    """Refuse at once what no search for copies could make possible."""
+    data.require_labels()
+    if not settings.is_biased:
+        check_options(data, settings)
+    if settings.val_like == "test" and settings.val_share == 0:
+        raise InputError("--val-like test needs validation images. Leave out --val-share 0.")
+    for name in set(settings.keep_together) - {"none"}:
+        data.column(name)
     choose_sides(Census(data.counts(), data.classes, data.context_names), settings)
 
 
-def assign_splits(data: Dataset, settings: SplitSettings, clusters: Array | None = None) -> Array:
-    """For each row: TRAIN, VAL, TEST or UNUSED.
+def assign_splits(
+    data: Dataset,
+    settings: SplitSettings,
+    likeness: Likeness | None = None,
+    summary: SplitSummary | None = None,
+) -> Array:
+    """For each row: TRAIN, VAL, TEST or UNUSED. Supplied splits stay, unless a bias is asked for.
 
     Args:
-        clusters: A number per row. Rows that share one are copies, and never land on two sides.
+        likeness: What reading the images showed. Copies never land on two sides.
+        summary: Where to note what was done.
     """
-    data.require_labels()
-    paths = list(data.paths)
-    by_path = np.array(sorted(range(len(paths)), key=paths.__getitem__), np.int64)
-    if clusters is None:  # A file that is listed twice is a copy, whatever it holds.
-        ordered = np.array(paths, object)[by_path]
-        clusters = np.cumsum(np.append(False, ordered[1:] != ordered[:-1]))[by_path.argsort()]
-    splits = np.full(len(data), UNUSED, np.int8)
-    if settings.bias or settings.hold_out:
+    check_request(data, settings)
+    likeness, summary = likeness or Likeness.of_paths(data), summary or empty_summary()
+    columns = kept_together(data, settings, summary)
+    if settings.is_biased:
+        splits = np.full(len(data), TRAIN, np.int8)
         if data.has_splits:
-            notice(f"Setting aside the splits of {data.name}, to make new ones.")
-        rows = by_path
+            summary["notes"].append("The splits that came with the data were set aside.")
     else:
-        splits[data.rows_of("test")], splits[data.rows_of("val")] = TEST, VAL
-        rows = by_path[splits[by_path] == UNUSED]
-        if (splits == VAL).any():
-            settings = settings.but(val_share=0)
-    if not len(rows):
-        raise InputError(f"{data.name} has no train split. To make one, pass --bias minimum.")
-    rows = rows[permutation(len(rows), settings.seed)]
-    splits[rows] = _split_shuffled(data.subset(rows), settings, clusters[rows])
+        splits = supplied_splits(data, settings, summary)
+        splits = without_leaks(data, splits, likeness.pictures, columns, summary)
+    if (splits == VAL).any():
+        settings = settings.but(val_share=0)
+    if settings.val_share != 0 or settings.is_biased or settings.carves_test or settings.train_size:
+        rows = np.flatnonzero(splits == TRAIN)
+        rows = rows[likeness.take(rows).shuffled(data.subset(rows), settings.seed)]
+        columns = {name: numbers[rows] for name, numbers in columns.items()}
+        splits[rows] = _carve(data.subset(rows), settings, likeness.take(rows), columns)
+        _note_unvalidated(data, splits, settings, summary)
     return splits
 
 
-def _split_shuffled(data: Dataset, settings: SplitSettings, clusters: Array) -> Array:
-    """Allocate the first copy of each picture. Others follow it, unless that bends the bias."""
-    _, originals, original_of = np.unique(clusters, return_index=True, return_inverse=True)
-    groups, distinct = data.groups, np.sort(originals)
-    census = Census(data.subset(distinct).counts(), data.classes, data.context_names)
-    if len(distinct) < len(data):
-        _check_classes_survive(data, census)
-    train, test = choose_sides(census, settings)
-    for_train, for_val, for_test = allocate(census, train, test, settings).reshape(3, -1)
-    group, sizes = groups[distinct], census.counts.ravel()
-    place = place_in_group(group, settings.seed, 1)
-    # Training takes from the front and testing from the back, so a sweep's splits are nested.
-    edges = [place < for_train[group], place < (for_train + for_val)[group]]
-    splits = np.full(len(data), UNUSED, np.int8)
-    splits[distinct] = np.select(
-        [*edges, place >= (sizes - for_test)[group]], [TRAIN, VAL, TEST], UNUSED
-    )
-    is_exact = train.dominant is not None or test.dominant is not None
-    if is_exact or settings.train_size or settings.test_size:
-        return splits
-    splits = splits[originals[original_of]]
-    if settings.bias in ("compositional", "adversarial") or settings.hold_out:
-        splits[groups != groups[originals[original_of]]] = UNUSED
-    return splits
+def _carve(
+    data: Dataset, settings: SplitSettings, likeness: Likeness, columns: dict[str, Array]
+) -> Array:
+    carving = Carving(data, settings, likeness.pictures)
+    if columns:
+        return _carve_by_columns(carving, columns)
+    scenes = small_scenes(likeness.scenes, data.groups)
+    units = joined(scenes, likeness.pictures)
+    if units.max() + 1 < len(np.unique(likeness.pictures)):
+        return carving.by_unit(units)
+    return carving.by_picture()
 
 
-def _check_classes_survive(data: Dataset, census: Census) -> None:
-    lost = data.counts().any(1) & ~census.present.any(1)
-    if lost.any():
+def _carve_by_columns(carving: Carving, columns: dict[str, Array]) -> Array:
+    try:
+        splits = carving.by_unit(joined(*columns.values()))
+        for side, name in ((VAL, "validation"), (TEST, "the test set")):
+            if carving.wanted[side].any() and side not in splits:
+                raise InputError(f"There are too few of them to spare one for {name}.")
+    except InputError as error:
         raise InputError(
-            f"Every image of the class {data.classes[lost.argmax()]!r} is a copy of another"
-            " class's. `dctvision audit` lists them, and --no-find-duplicates ignores this."
+            f"The images of each {' and '.join(columns)} must stay on one side. {error}"
+            " --keep-together none lets them part."
+        ) from None
+    return splits
+
+
+def _note_unvalidated(
+    data: Dataset, splits: Array, settings: SplitSettings, summary: SplitSummary
+) -> None:
+    missing = np.setdiff1d(data.labels[splits == TRAIN], data.labels[splits == VAL])
+    if len(missing) and settings.val_share != 0:
+        scarce = " or ".join(f"values of {name}" for name in summary["kept_together"])
+        summary["notes"].append(
+            f"{some_classes([data.classes[label] for label in missing])} too few"
+            f" {scarce or 'distinct pictures'} to be validated."
         )
 
 

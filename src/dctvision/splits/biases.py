@@ -61,7 +61,8 @@ def bias(*options: str) -> Callable[[Bias], Bias]:
 def choose_sides(census: Census, settings: SplitSettings) -> tuple[Side, Side]:
     if settings.bias and settings.hold_out:
         raise InputError("--hold-out is a bias of its own. Leave out --bias.")
-    name = settings.bias or ("hold_out" if settings.hold_out else "no_test")
+    unbiased = "minimum" if settings.carves_test else "no_test"
+    name = settings.bias or ("hold_out" if settings.hold_out else unbiased)
     function, options = BIASES[name]
     for option in _OPTIONS:
         if getattr(settings, option) is not None and option not in options:
@@ -72,7 +73,34 @@ def choose_sides(census: Census, settings: SplitSettings) -> tuple[Side, Side]:
             "This split needs contexts, and the data has none. Pass --layout or --context, or"
             " infer them with `dctvision contexts`."
         )
-    return function(census, settings)
+    train, test = function(census, settings)
+    _check_test_options(train, test, settings)
+    return train, test
+
+
+def _check_test_options(train: Side, test: Side, settings: SplitSettings) -> None:
+    """Refuse those that could not act on these sides."""
+    if settings.val_like == "test" and not test.groups.any():
+        raise InputError("--val-like test needs a test set. Add --bias or --hold-out.")
+    most = int(test.groups.sum(1).max())
+    if settings.test_ratio not in (None, 1) and most < 2:
+        raise InputError("--test-ratio needs two test contexts in a class, and each has one.")
+    if (settings.test_contexts or 0) > most:
+        raise InputError(
+            f"No class has {settings.test_contexts} unseen contexts. The nearest feasible setting"
+            f" is --test-contexts {most}."
+        )
+    if settings.test_share is None or not test.groups.any():
+        return
+    if not (train.groups & test.groups).any():
+        raise InputError(
+            "--test-share divides the groups that training and test share, and this split has"
+            " none. --test-size limits the test set."
+        )
+    if test.dominant is None and settings.test_share == 0:
+        raise InputError("--test-share 0 leaves nothing to test on. Leave out --bias.")
+    if test.dominant is None and settings.test_size and (train.groups == test.groups).all():
+        raise InputError("--test-share and --test-size both set the test set's size. Pass one.")
 
 
 @bias()

@@ -9,12 +9,11 @@ from scipy.stats import contingency
 from dctvision.base.console import notice
 from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath, refuse_existing, write_json
-from dctvision.checks.duplicates import Fingerprints, fingerprint
+from dctvision.checks.duplicates import Copies, find_copies
 from dctvision.checks.headers import ALARM_LEVEL, find_shortcuts, read_headers
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
-from dctvision.report.pages import write_audit_page
-from dctvision.report.verdicts import audit_alarms
+from dctvision.report.audit import audit_alarms, write_audit_page
 from dctvision.scores.non_iid import measure_shift
 from dctvision.settings.checks import AuditSettings
 from dctvision.training.run import FORMAT, REPORT
@@ -36,8 +35,8 @@ def audit(
     if out:
         refuse_existing(Path(out), overwrite)
     source, failures = open_data(data, chosen), dict[str, str]()
-    prints = fingerprint(source, threads=chosen.threads, failures=failures)
-    clusters, readable = prints.clusters(), source.subset(prints.readable)
+    prints = find_copies(source, threads=chosen.threads, failures=failures)
+    clusters, readable = prints.likeness.pictures, source.subset(prints.readable)
     result: Result = {"format": FORMAT, "data": source.name, "count": len(source)}
     result |= {"unreadable": failures, "duplicates": _duplicates(source, prints, clusters)}
     result |= {"imbalance": None, "shortcuts": {}, "ni": None}
@@ -50,14 +49,14 @@ def audit(
     result["alarms"] = audit_alarms(result)
     if out:
         write_json(Path(out, "audit.json"), result)
-        write_audit_page(Path(out, REPORT), result)
+        write_audit_page(Path(out, REPORT), result, source)
     return result
 
 
-def _duplicates(data: Dataset, prints: Fingerprints, clusters: Array) -> list[Result]:
+def _duplicates(data: Dataset, prints: Copies, clusters: Array) -> list[Result]:
     """Each set of copies. Those that leak between splits come first."""
     rows = np.flatnonzero(np.bincount(clusters)[clusters] > 1)
-    rows, exact = rows[np.argsort(clusters[rows], kind="stable")], prints.exact_clusters()
+    rows, exact = rows[np.argsort(clusters[rows], kind="stable")], prints.digests
     found = []
     for copies in np.split(rows, np.flatnonzero(np.diff(clusters[rows])) + 1) if len(rows) else ():
         part = data.subset(copies)

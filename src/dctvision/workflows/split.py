@@ -1,61 +1,92 @@
 """Splitting data, and saving the split as a manifest."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dctvision.base.console import notice
 from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath, refuse_existing
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
 from dctvision.settings.splitting import SplitSettings
 from dctvision.splits.assignment import (
-    UNUSED,
     assign_splits,
     check_request,
     describe_split,
     dominant_ratios,
-    needs_splitting,
 )
-from dctvision.workflows.common import Data, Result, open_data
+from dctvision.splits.likeness import Likeness
+from dctvision.splits.summary import TRAIN, UNUSED, SplitSummary, empty_summary
+from dctvision.workflows.common import Data, open_data
+from dctvision.workflows.outputs import claim_file
+
+if TYPE_CHECKING:
+    from dctvision.checks.duplicates import Copies
 
 
 @dataclass(frozen=True)
 class Split:
     data: Dataset
-    columns: dict[str, Iterable[str]] = field(default_factory=dict)
+    columns: Mapping[str, Iterable[str]]
     """More columns for its manifest."""
+    summary: SplitSummary
+
+
+class SplitResult(SplitSummary):
+    classes: list[str]
+    contexts: list[str]
+    counts: dict[str, list[list[int]]]
+    """For each split, the images of each class in each context."""
+    ratios: dict[str, list[float | None]]
+    """For each split, each class's dominant context against its others."""
+    unused: int
+    copies: int | None
+    unreadable: dict[str, str]
 
 
 class Splitter:
-    """Splits one data set in any number of ways, looking for duplicates once."""
+    """Splits one data set in any number of ways. It looks for copies once, and says things once."""
 
     def __init__(self, data: Dataset, find_duplicates: bool, threads: int | None = None) -> None:
         self.data, self._threads, self._finds_duplicates = data, threads, find_duplicates
         self.failures: dict[str, str] = {}
-        self.clusters: Array | None = None
+        self.copies: Copies | None = None
+        self._said: set[str] = set()
 
     def __call__(self, settings: SplitSettings) -> Split:
-        settings = SplitSettings.part_of(settings)
-        if self._finds_duplicates and self.clusters is None:
-            from dctvision.checks.duplicates import fingerprint  # It brings in PyTorch.
+        settings, summary = SplitSettings.part_of(settings), empty_summary()
+        copies = self._find_copies(settings)
+        splits = assign_splits(self.data, settings, copies.likeness if copies else None, summary)
+        for note in summary["notes"]:
+            if note not in self._said:
+                notice(note)
+        self._said.update(summary["notes"])
+        columns = {"sha256": copies.sha256(splits != UNUSED)} if copies else {}
+        return Split(self.data.with_splits(splits), columns, summary)
 
+    if_needed = __call__
+
+    def most_train_size(self, settings: SplitSettings) -> int:
+        """The largest `train_size` that these settings allow. It counts each picture once."""
+        settings = SplitSettings.part_of(settings).but(train_size=None)
+        copies = self._find_copies(settings)
+        likeness = copies.likeness if copies else Likeness.of_paths(self.data)
+        in_train = assign_splits(self.data, settings, likeness) == TRAIN
+        return len(np.unique(likeness.pictures[in_train]))
+
+    def _find_copies(self, settings: SplitSettings) -> "Copies | None":
+        if not (self._finds_duplicates and settings.find_duplicates):
+            return None
+        if self.copies is None:
             check_request(self.data, settings)  # Before the slow part.
-            self._prints = fingerprint(self.data, threads=self._threads, failures=self.failures)
-            self.clusters = self._prints.clusters()
-        splits = assign_splits(self.data, settings, self.clusters)
-        if self.clusters is None:
-            return Split(self.data.with_splits(splits))
-        return Split(
-            self.data.with_splits(splits), {"sha256": self._prints.sha256(splits != UNUSED)}
-        )
+            from dctvision.checks.duplicates import find_copies  # It brings in PyTorch.
 
-    def if_needed(self, settings: SplitSettings) -> Split:
-        """The data's own splits, where they are all that the settings call for."""
-        return self(settings) if needs_splitting(self.data, settings) else Split(self.data)
+            self.copies = find_copies(self.data, threads=self._threads, failures=self.failures)
+        return self.copies
 
 
 def split(
@@ -65,29 +96,36 @@ def split(
     *,
     overwrite: bool = False,
     **options: Any,
-) -> Result:
+) -> SplitResult:
     """Write a manifest with train, val and test splits. Options are those of `SplitSettings`.
 
     Returns each split's counts by class and context, and the dominant ratios achieved.
     """
     chosen = SplitSettings.load(settings, **options)
-    check_manifest_name(Path(out), overwrite)
     source = open_data(data, chosen).require_labels()
-    if not (chosen.bias or chosen.hold_out or len(source.rows_of("test"))):
+    file = claim_manifest(out, overwrite, source, settings)
+    if not (chosen.is_biased or chosen.test_share == 0 or len(source.rows_of("test"))):
         chosen = chosen.but(bias="minimum")
     splitter = Splitter(source, chosen.find_duplicates)
     made = splitter(chosen)
-    made.data.save(out, **made.columns)
-    counts, clusters = describe_split(made.data), splitter.clusters
+    made.data.save(file, **made.columns)
+    counts, copies = describe_split(made.data), splitter.copies
     return {
         "classes": source.classes,
         "contexts": source.context_names,
         "counts": {name: each.tolist() for name, each in counts.items()},
         "ratios": _ratios(counts) if chosen.bias in ("proportional", "compositional") else {},
         "unused": len(source) - len(made.data),
-        "copies": None if clusters is None else len(source) - len(np.unique(clusters)),
+        "copies": len(source) - len(np.unique(copies.likeness.pictures)) if copies else None,
         "unreadable": splitter.failures,
+        **made.summary,
     }
+
+
+def claim_manifest(out: StrPath, overwrite: bool, *inputs: Dataset | StrPath | None) -> Path:
+    if Path(out).suffix.lower() != ".csv":
+        raise InputError(f"--out is {str(out)!r}; a manifest's name should end in .csv.")
+    return claim_file(out, overwrite, inputs)
 
 
 def check_manifest_name(out: Path, overwrite: bool) -> None:

@@ -1,0 +1,93 @@
+"""Telling the shots of a fixed camera from copies of one picture.
+
+Both look alike. But a camera makes crowds of files of one size and quality, and each of its shots
+departs from the crowd's mean by noise of its own, which only a copy shares.
+"""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from dctvision.checks.headers import read_headers
+from dctvision.checks.lookalikes import Lookalikes
+from dctvision.checks.thumbnails import measured
+from dctvision.common.arrays import Array
+from dctvision.data.dataset import Dataset
+from dctvision.splits.likeness import components, first_alike
+from dctvision.transforms.crop import Crop
+
+_FEWEST, _CROWD, _CROWD_OF_ANY_FORMAT = 3, 6, 20
+_DETAIL = np.dtype((np.int16, 16 * 63))
+_MOST_COMPARED = 2048  # At once. A larger crowd is cut up by brightness, which copies share.
+# The distance between copies, over that to the rest of the crowd. Saving a picture again in its
+# own format changes little, while two shots in one format share some of its rounding errors.
+_MOST_DISTANCE, _MOST_DISTANCE_IN_ONE_FORMAT = 0.65, 0.2
+
+
+def true_copies(data: Dataset, found: Lookalikes, brightness: Array, **options: Any) -> Array:
+    """(2, pairs) of rows that hold one picture. Every row of `data` is a distinct file."""
+    looks, layouts = components(len(data), found.same), components(len(data), found.similar)
+    suspects = np.isin(layouts, layouts[found.same[0]]) & (np.bincount(layouts)[layouts] >= _FEWEST)
+    formats = _formats(data, suspects)
+    in_look, in_layout = (_in_crowd(each, formats, data.labels) for each in (looks, layouts))
+    first, second = found.same
+    in_doubt = in_look[first] | in_layout[first] & (formats[first] == formats[second])
+    rows = np.flatnonzero(np.isin(layouts, layouts[first[in_doubt]]))
+    rows = rows[np.lexsort((brightness[rows], layouts[rows]))]
+    twins = rows[_twins(data.subset(rows), layouts[rows], formats[rows], **options)]
+    return np.hstack([found.same[:, ~in_doubt], twins[:, np.equal(*looks[twins])]])
+
+
+def _formats(data: Dataset, wanted: Array) -> Array:
+    """A number per row. Those `wanted` share one if they have the same size and quantisation."""
+    formats, rows = np.arange(len(data)), np.flatnonzero(wanted)
+    headers = read_headers(data.subset(rows))[0]
+    formats[rows] = rows[first_alike(headers.view(f"V{headers.itemsize}"))]
+    return formats
+
+
+def _in_crowd(sets: Array, formats: Array, labels: Array) -> Array:
+    """Whether a row's set has many files of one format, or very many, or a whole class."""
+    of_format, of_class = (
+        _sharing(sets * len(sets) + first_alike(each)) for each in (formats, labels)
+    )
+    is_whole_class = (of_class >= _FEWEST) & (of_class == _sharing(labels)) & (labels >= 0)
+    is_sign = (of_format >= _CROWD) | (_sharing(sets) >= _CROWD_OF_ANY_FORMAT) | is_whole_class
+    return np.isin(sets, sets[is_sign])
+
+
+def _sharing(numbers: Array) -> Array:
+    """For each row, how many rows have its number."""
+    first = first_alike(numbers)
+    return np.bincount(first)[first]
+
+
+def _twins(data: Dataset, crowds: Array, formats: Array, **options: Any) -> Array:
+    """(2, pairs) of rows that depart from their crowd in the same way. `crowds` is sorted."""
+    view = {"size": 32, "crop": Crop(center=0.5, stretch=True)}
+    details = measured(data, _details, _DETAIL, title="Comparing alike shots", **view | options)[0]
+    pairs = [np.zeros((2, 0), np.int64)]
+    for crowd in np.split(np.arange(len(data)), np.flatnonzero(np.diff(crowds)) + 1):
+        for rows in np.array_split(crowd, len(crowd) // _MOST_COMPARED + 1) if len(crowd) else ():
+            pairs.append(rows[_closer_than_the_crowd(details[rows], formats[rows])])
+    return np.hstack(pairs)
+
+
+def _details(tiles: Tensor) -> Array:
+    """Luma's AC coefficients, which uneven light hardly changes."""
+    return tiles[..., :4, :, :].flatten(-2)[..., 1:].flatten(1).numpy()
+
+
+def _closer_than_the_crowd(details: Array, formats: Array) -> Array:
+    """Clipping the departures lets the noise of every place count as much as one moved object."""
+    mean = details.mean(0)
+    exposure = details @ mean / max(mean @ mean, 1e-9)
+    departures = (details - exposure[:, None] * mean).clip(-1, 1)
+    departures /= np.linalg.norm(departures, axis=1, keepdims=True).clip(1e-9)
+    distances = 1 - departures @ departures.T
+    nth = min(_CROWD, len(details) - 1)
+    to_crowd = np.partition(distances, nth, axis=1)[:, nth]
+    most = np.where(formats[:, None] == formats, _MOST_DISTANCE_IN_ONE_FORMAT, _MOST_DISTANCE)
+    limits = most * np.minimum.outer(to_crowd, to_crowd) - 1e-6
+    return np.stack(np.nonzero(np.triu(distances < limits, 1)))
