@@ -1,4 +1,4 @@
-"""Every operation against a computation on pixels. Run with -s to see PSNR and SSIM."""
+"""Every operation against a computation on pixels. Run with -s to see how close each is."""
 
 import io
 
@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 import torch
 from helpers import LUMA, as_batch, block_dct, encode, picture, pixels_of, psnr, ycc_of
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from scipy import ndimage
-from skimage.metrics import structural_similarity
 
 import dctvision as dv
 from dctvision.transforms.ops.registry import OPERATIONS
@@ -105,22 +104,30 @@ def sheared(x, y):
     )
 
 
-APPROXIMATE = [  # Name, amount, the operation on pixels, and the least PSNR.
-    ("rotate", 9, IMAGE.rotate(9, Image.BILINEAR), 45),
-    ("rotate", -130, IMAGE.rotate(-130, Image.BILINEAR), 45),
-    ("shear-x", 15, sheared(15, 0), 45),
-    ("shear-y", 15, sheared(0, 15), 45),
-    ("blur", 2, ndimage.gaussian_filter(RGB, (2, 2, 0), mode="nearest"), 45),
-    ("jpeg-quality", 30, Image.open(io.BytesIO(encode(IMAGE, quality=30))), 38),
-    ("dft-rotate", 25, IMAGE.rotate(25, Image.BILINEAR), 21),
-    ("dft-shear-x", 25, sheared(25, 0), 21),
-    ("dft-shear-y", 25, sheared(0, 25), 21),
-    ("contrast", 0.27, ImageEnhance.Contrast(IMAGE).enhance(1.27), 35),
-    ("color", 0.27, ImageEnhance.Color(IMAGE).enhance(1.27), 35),
-    ("sharpness", 0.27, ImageEnhance.Sharpness(IMAGE).enhance(1.27), 35),
-    ("brightness", 0.27, ImageEnhance.Brightness(IMAGE).enhance(1.27), 15),
-    ("autocontrast", None, ImageOps.autocontrast(IMAGE), 15),
-    ("equalize", None, ImageOps.equalize(IMAGE), 15),
+def sharpened(amount):
+    """Pillow's `Sharpness` in floats. In uint8 its rounding is as large as its effect."""
+    smoothing = np.reshape(ImageFilter.SMOOTH.filterargs[3], (3, 3, 1)) / 13
+    return RGB + amount * (RGB - ndimage.convolve(RGB, smoothing))
+
+
+# Name, amount, the operation on pixels, the least PSNR, and how strong ours is beside that one.
+APPROXIMATE = [
+    ("rotate", 9, IMAGE.rotate(9, Image.BILINEAR), 45, 1),
+    ("rotate", -130, IMAGE.rotate(-130, Image.BILINEAR), 45, 1),
+    ("shear-x", 15, sheared(15, 0), 45, 1),
+    ("shear-y", 15, sheared(0, 15), 45, 1),
+    ("blur", 2, ndimage.gaussian_filter(RGB, (2, 2, 0), mode="nearest"), 45, 1),
+    ("jpeg-quality", 30, Image.open(io.BytesIO(encode(IMAGE, quality=30))), 38, 1),
+    ("dft-rotate", 25, IMAGE.rotate(25, Image.BILINEAR), 21, 1),
+    ("dft-shear-x", 25, sheared(25, 0), 21, 1),
+    ("dft-shear-y", 25, sheared(0, 25), 21, 1),
+    ("contrast", 0.27, ImageEnhance.Contrast(IMAGE).enhance(1.27), 35, 0.9),
+    ("color", 0.27, ImageEnhance.Color(IMAGE).enhance(1.27), 43, 0.8),
+    ("autocontrast", None, ImageOps.autocontrast(IMAGE), 18, 1),
+    ("equalize", None, ImageOps.equalize(IMAGE), 18, 1),
+    # The paper's formulas for these two go Pillow's way, but not as far, or much further.
+    ("brightness", 0.27, ImageEnhance.Brightness(IMAGE).enhance(1.27), 18, 0.15),
+    ("sharpness", 0.27, sharpened(0.27), 45, 5),
 ]
 
 
@@ -138,18 +145,23 @@ def test_equal_to_rounding(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "amount", "expected", "least"),
+    ("name", "amount", "expected", "least", "strength"),
     APPROXIMATE,
     ids=lambda v: v if isinstance(v, str) else "",
 )
-def test_approximations(name, amount, expected, least):
+def test_approximations(name, amount, expected, least, strength):
+    """PSNR alone would pass a mild operation that did nothing, so the two changes are compared."""
     inside = np.s_[48:-48, 48:-48]
     ours, theirs = apply(name, amount).clip(0, 255)[inside], np.asarray(expected, float)[inside]
-    similarity = structural_similarity(ours, theirs, channel_axis=2, data_range=255)
-    print(f"{name} {amount}: {psnr(ours, theirs):.1f} dB, SSIM {similarity:.3f}")
+    our_change, their_change = (ours - RGB[inside]).ravel(), (theirs - RGB[inside]).ravel()
+    ratio = np.linalg.norm(our_change) / np.linalg.norm(their_change)
+    cosine = our_change @ their_change / (ratio * their_change @ their_change)
+    print(
+        f"{name} {amount}: {psnr(ours, theirs):.1f} dB, untouched {psnr(RGB[inside], theirs):.1f},"
+        f" direction {cosine:.2f}, strength {ratio:.2f}"
+    )
     assert psnr(ours, theirs) > least
-    if name.startswith("dft"):  # It is rough, so check that it at least goes the right way.
-        assert psnr(ours, theirs) > psnr(apply(name, -amount)[inside], theirs) + 2
+    assert cosine > 0.6 and ratio == pytest.approx(strength, rel=0.15)
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
