@@ -22,7 +22,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import dctvision as dv
 from dctvision.models.embeddings import positions
-from dctvision.models.export import export_onnx, export_timm
+from dctvision.models.export import export_timm
+from dctvision.models.export_onnx import export_onnx, refuse_foreign
 from dctvision.models.transformers import make_embedding
 
 
@@ -231,3 +232,22 @@ def test_onnx_takes_what_timm_cannot(name, options, tmp_path):
 def test_the_wrong_size_is_explained():
     with pytest.raises(dv.InputError, match="same `size`"):
         dv.create_model(TINY["model"], size=32)(tiles(64))
+
+
+@pytest.mark.parametrize("format", ["timm", "onnx"])
+def test_an_export_replaces_only_an_export(format, run, tmp_path):
+    theirs = tmp_path / "theirs" / "config.json"
+    theirs.parent.mkdir()
+    theirs.write_text("{}")
+    with pytest.raises(dv.InputError, match="another --out"):
+        dv.export(run, theirs.parent if format == "timm" else theirs, format, overwrite=True)
+    assert [file.read_text() for file in theirs.parent.iterdir()] == ["{}"]
+    ours = dv.export(run, tmp_path / "ours", format)
+    with pytest.raises(dv.InputError, match="--overwrite"):
+        dv.export(run, ours, format)
+    if format == "timm":
+        with pytest.raises(dv.InputError, match="is an input"):
+            dv.export(ours, ours, overwrite=True)
+        dv.export(run, ours, overwrite=True)
+    else:
+        refuse_foreign(ours)

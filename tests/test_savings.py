@@ -12,13 +12,10 @@ SWIN = {"depths": (2, 2, 2), "num_heads": (1, 1, 1), "embed_dim": 8, "window_siz
 DINO, EVA = "vit_small_patch14_dinov2", "vit_small_patch16_rope_224"
 
 
-def blocks_of(model):
-    return getattr(model.encoder, "backbone", model.encoder).blocks
-
-
 def tokens_seen(model, batch):
     seen = []
-    with blocks_of(model)[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+    first = getattr(model.encoder, "backbone", model.encoder).blocks[0].norm1
+    with first.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
         model(batch)
     return seen[0]
 

@@ -1,7 +1,5 @@
-"""Trained models as ordinary RGB models, which need no dctvision."""
+"""Trained models as ordinary timm models on RGB, which need no dctvision."""
 
-import json
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,8 +16,9 @@ from dctvision.dct.tiles import TILE_PX
 from dctvision.models.classifier import Classifier
 from dctvision.models.conversion import is_folded
 from dctvision.models.embeddings import Grouped, Rgb, positions
+from dctvision.models.export_notes import describe_input, describe_training
 from dctvision.models.inputs import NormalizedRgb
-from dctvision.models.sizes import Size, sides
+from dctvision.models.sizes import sides
 from dctvision.models.timm_encoder import TimmEncoder
 from dctvision.models.timm_models import CONFIG
 from dctvision.models.transformers import PlainVit, vit_arguments
@@ -27,20 +26,6 @@ from dctvision.transforms.crop import Crop
 
 _TOLERANCE = 1e-3
 _HALF = (0.5, 0.5, 0.5)
-
-
-def describe_input(size: Size, crop: Crop) -> dict[str, Any]:
-    """How training framed its pictures, in timm's terms."""
-    return {
-        "input_size": [3, *sides(size)],
-        "interpolation": "bilinear",
-        "crop_pct": crop.center,
-        "crop_mode": "squash" if crop.stretch or crop.blocks else "center",
-    }
-
-
-def _notes(model: Classifier) -> dict[str, Any]:
-    return {"label_names": model.classes, "antialias": True, "exif_transpose": True}
 
 
 @torch.no_grad()
@@ -64,10 +49,11 @@ def export_timm(model: Classifier, crop: Crop, saw_tiles: bool, folder: Path) ->
             value.copy_(getattr(model.head, name).view_as(value))
     _check(model, nn.Sequential(normalize, plain).eval())
     config["pretrained_cfg"] |= describe_input(model.pixel_size, crop) | {"num_classes": classes}
+    notes = describe_training(model, crop)
     tensors = {key: value.contiguous() for key, value in plain.state_dict().items()}
     with replacing(folder / "model.safetensors") as partial:
         partial.write_bytes(safetensors.torch.save(tensors))  # `save_file` would ignore the umask.
-    write_json(folder / CONFIG, config | {"num_classes": classes} | _notes(model))
+    write_json(folder / CONFIG, config | {"num_classes": classes} | notes)
 
 
 _Parts = tuple[dict[str, Any], dict[str, Tensor], Callable[[Tensor], Tensor] | None]
@@ -133,35 +119,3 @@ def _check(model: Classifier, exported: nn.Module) -> None:
 
 def _inexpressible(what: str) -> InputError:
     return InputError(f"No timm model matches this one, because of {what}. Use --format onnx.")
-
-
-class _ThroughTiles(nn.Module):
-    def __init__(self, model: Classifier) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.model(from_rgb(images, torch.float32))
-
-
-def export_onnx(model: Classifier, crop: Crop, saw_tiles: bool, file: Path) -> None:
-    """Write one file. Its input is RGB in [0, 1]; normalisation is inside."""
-    try:
-        import onnxscript  # noqa: F401
-    except ImportError:
-        raise InputError("ONNX export needs: pip install 'dctvision[onnx]'") from None
-    size = model.size if saw_tiles else model.pixel_size
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        program = torch.onnx.export(
-            (_ThroughTiles(model) if saw_tiles else model).eval(),
-            (torch.rand(2, 3, *sides(size)),),
-            input_names=["images"],
-            output_names=["logits"],
-            dynamic_shapes=({0: "batch"},),
-            verbose=False,
-        )
-    assert program is not None
-    notes = describe_input(size, crop) | _notes(model) | {"mean": [0] * 3, "std": [1] * 3}
-    program.model.metadata_props.update({key: json.dumps(value) for key, value in notes.items()})
-    with replacing(file) as partial:
-        program.save(partial, external_data=False)

@@ -62,14 +62,13 @@ class TimmEncoder(Encoder):
         return super().train(mode)
 
     def forward(self, images: Tensor) -> Tensor:
-        given, backbone = sides_of(images), self.backbone
+        given = sides_of(images)
         wanted = self._size_to_use(given)
-        if wanted == given and is_tiles(images) and is_folded(backbone):
-            return backbone(images)
-        images = self.normalized(images)
+        if wanted != given or not (is_tiles(images) and is_folded(self.backbone)):
+            images = self.normalized(images)
         if wanted != given:
             images = functional.interpolate(images, wanted, mode="bilinear", antialias=True)
-        return backbone(images)
+        return savings.run(self.backbone, images)
 
     def _size_to_use(self, given: tuple[int, int]) -> tuple[int, int]:
         """Tiles come in multiples of 16 pixels, which the backbone's size need not be."""
