@@ -89,10 +89,26 @@ def test_logit_adjustment_by_hand(biased):
 
 
 def test_groupdro_by_hand(biased):
+    """Day cats are drawn a sixth of the time, night dogs a third; there are four groups."""
     method = METHODS["groupdro"](TrainSettings(groupdro_step=1), biased)
-    loss = method(seen(np.log([[0.5, 0.3, 0.2], [0.6, 0.1, 0.3]]).tolist(), [0, 1], [0, 1]))
-    assert loss == pytest.approx((2 * np.log(2) + 10 * np.log(10)) / 12)
-    assert "log_weights" in method.state_dict()
+    batch = seen(np.log([[0.5, 0.3, 0.2], [0.6, 0.1, 0.3]]).tolist(), [0, 1], [0, 1])
+    assert method(batch) == pytest.approx((6 * np.log(2) + 3 * np.log(10)) / 4 / 2)
+    method.end_step()  # The groups' weights go from 1, 1, 1, 1 to 2, 1, 10, 1.
+    assert method(batch) == pytest.approx((2 * 6 * np.log(2) + 10 * 3 * np.log(10)) / 14 / 2)
+    assert list(method.state_dict()) == ["log_weights"]
+
+
+@given(st.lists(st.integers(1, 5), min_size=1, max_size=4), st.integers(0, 99))
+def test_groupdro_does_not_depend_on_micro_batches(data, sizes, seed):
+    rng, settings = np.random.default_rng(seed), TrainSettings(groupdro_step=1)
+    whole, parted = (METHODS["groupdro"](settings, data) for _ in range(2))
+    for _ in range(3):
+        parts = [(rng.normal(size=(n, 3)), *rng.integers([[3], [2]], size=(2, n))) for n in sizes]
+        losses = [float(parted(seen(*(each.tolist() for each in part)))) for part in parts]
+        loss = whole(seen(*(np.concatenate(each).tolist() for each in zip(*parts, strict=True))))
+        assert loss == pytest.approx(np.average(losses, weights=sizes), 1e-4)
+        whole.end_step()
+        parted.end_step()
 
 
 def test_coral_equals_a_loop_over_pairs():

@@ -1,24 +1,51 @@
 """The choice of method, and each method's own options."""
 
-from typing import Annotated
+from collections.abc import Iterable
+from typing import Annotated, ClassVar, TypeVar
 
 from pydantic import Field
 
-from dctvision.settings.base import Settings, Share, Weight
+from dctvision.base.errors import InputError, unknown
+from dctvision.settings.base import Positive, Settings, Share, Weight, flag
 
 DEFAULT_METHOD = "logit-adjust"  # For data with contexts. docs/context-shift.md says why.
+_AVERAGE = "average"
+_OPTIONS: dict[str, set[str]] = {
+    "auto": set(),
+    "erm": set(),
+    "logit-adjust": {"adjustment"},
+    "balanced": set(),
+    "groupdro": {"groupdro_step"},
+    "dfr": {"dfr_share"},
+    "xrm": {"groupdro_step"},
+    "afr": {"afr_share", "afr_gamma", "afr_penalty"},
+    "coral": {"coral_weight", "target_images"},
+    "cnbb": {"cnbb_alpha", "cnbb_lambda"},
+    "crlr": {"cnbb_alpha"},
+}
+METHOD_NAMES = list(_OPTIONS)
+SOLVED_METHODS = _OPTIONS.keys() - {"coral", "cnbb"}
+"""On frozen features these need no training loop. The other two shape a tanh layer."""
 
 
 class MethodSettings(Settings):
+    heading: ClassVar[str] = "Method"
+
     method: str | None = None
-    """erm, balanced, logit-adjust, groupdro, dfr, coral, cnbb or crlr; add +average to average
-    weights. By default logit-adjust if the data has contexts, and otherwise erm."""
+    """auto, erm, logit-adjust, balanced, groupdro, dfr, xrm, afr, coral, cnbb or crlr; add +average
+    to average weights. By default logit-adjust if the data has contexts, and otherwise auto."""
     adjustment: Weight = 1.0
     """logit-adjust: the weight of context in the log prior. Over 1 can overcorrect."""
     groupdro_step: Weight = 0.01
-    """groupdro: how fast weight moves to the worst groups."""
+    """groupdro and xrm: how fast weight moves to the worst groups."""
     dfr_share: Annotated[Share, Field(gt=0)] = 0.3
     """dfr: the share of each training group that is held out, to refit the head."""
+    afr_share: Annotated[Share, Field(gt=0)] = 0.2
+    """afr: the share of each class that is held out, to refit the head."""
+    afr_gamma: Weight = 4.0
+    """afr: how much more the images that the first head gets wrong weigh."""
+    afr_penalty: Positive = 1.0
+    """afr: the cost of moving away from the first head."""
     coral_weight: Weight = 10.0
     """coral: the weight of the gap between contexts' features."""
     target_images: str | None = None
@@ -27,3 +54,37 @@ class MethodSettings(Settings):
     """cnbb and crlr: larger keeps sample weights more even. It is rescaled from 50 features."""
     cnbb_lambda: Weight = 0.02
     """cnbb: the weight of the quantisation loss, taken as a mean."""
+
+
+_S = TypeVar("_S", bound=MethodSettings)
+_ALL_OPTIONS = MethodSettings.model_fields.keys() - {"method"}
+
+
+def parse_method(name: str) -> tuple[str, bool]:
+    """The method in a name such as `balanced+average`, and whether weights are averaged."""
+    base, _, extra = (f"erm+{name}" if name == _AVERAGE else name).partition("+")
+    if base not in _OPTIONS or extra not in ("", _AVERAGE):
+        raise unknown("method", name, [*_OPTIONS, f"METHOD+{_AVERAGE}"])
+    return base, bool(extra)
+
+
+def options_of(name: str) -> set[str]:
+    return _OPTIONS[parse_method(name)[0]]
+
+
+def check_options(settings: MethodSettings, methods: Iterable[str], swept: str = "") -> None:
+    """Refuse an option that was given, or is swept, and that none of these methods has."""
+    names = list(dict.fromkeys(methods))
+    given = {key for key, value in settings.chosen().items() if value is not None} | {swept}
+    if strangers := sorted((given & _ALL_OPTIONS).difference(*map(options_of, names))):
+        owners = [name for name, options in _OPTIONS.items() if strangers[0] in options]
+        raise InputError(
+            f"{flag(strangers[0])} needs --method {' or '.join(owners)};"
+            f" it does nothing for {' or '.join(names)}."
+        )
+
+
+def own_options(settings: _S) -> _S:
+    """The same settings, without the options of other methods."""
+    foreign = _ALL_OPTIONS - options_of(str(settings.method))
+    return settings.load(**{k: v for k, v in settings.chosen().items() if k not in foreign})

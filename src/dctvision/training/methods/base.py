@@ -1,18 +1,21 @@
-"""What a method is. It supplies a loss or a sampler, and never a loop of its own."""
+"""What a method is. It supplies a loss, a sampler or a head, and never a loop of its own."""
 
-from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
 from torch.nn import functional
 
 from dctvision.common.arrays import Array
+from dctvision.common.linear import Problem
+from dctvision.common.penalty import OnStep, solve_tuned
 from dctvision.data.dataset import Dataset
+from dctvision.settings.methods import SOLVED_METHODS, parse_method
 from dctvision.settings.training import TrainSettings
+from dctvision.training.methods.heads import FeaturesOf as FeaturesOf
+from dctvision.training.methods.heads import read_features, set_head, solve_head
 
 METHODS: dict[str, type["Method"]] = {}
-FeaturesOf = Callable[[Dataset], tuple[Array, Dataset]]
-"""Gives the head's inputs for the images that can be read, and those images."""
 
 
 class ForwardPass(NamedTuple):
@@ -25,19 +28,25 @@ class ForwardPass(NamedTuple):
     contexts: Tensor
     unlabelled_features: Tensor
     """Of the unlabelled target images. It has no rows in the General setting."""
+    rows: Tensor | None = None
+    """Of the method's `data`."""
 
 
 class Method(nn.Module):
     """Plain training. `class Other(Method, name="other")` registers a method that differs.
 
-    State belongs in buffers, which checkpoints keep.
+    A run calls `prepare`; then either `solve`, or `forward` and `end_step` in the loop; and last
+    `finish`. Every rank does. State that steps change belongs in buffers, which checkpoints keep.
     """
 
     needs_groups: ClassVar[bool] = False
     """Whether the loss needs each image's group, which a mixed image does not have."""
+    needs_whole_batch: ClassVar[bool] = False
+    """Whether the loss is more than a mean over images, so that micro-batches would change it."""
 
-    def __init_subclass__(cls, name: str) -> None:
-        METHODS[name] = cls
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name:
+            METHODS[name] = cls
 
     def __init__(self, settings: TrainSettings, data: Dataset) -> None:
         super().__init__()
@@ -46,6 +55,8 @@ class Method(nn.Module):
         """What the loop trains on."""
         self.statistics: dict[str, Tensor] = {}
         """Figures of the last batch, to be averaged over the epoch."""
+        self.account: dict[str, Any] = {"sentences": []}
+        """What the method found and did, for `metrics.json` and the report."""
 
     @staticmethod
     def check(settings: TrainSettings, data: Dataset) -> None:
@@ -55,6 +66,9 @@ class Method(nn.Module):
     def needs_neck(settings: TrainSettings) -> bool:
         return False
 
+    def prepare(self, features_of: FeaturesOf) -> None:
+        """Look at the training images through the initial weights. A resumed run does so again."""
+
     def sample_weights(self) -> Array | None:
         """How often to draw each row of `data`, if not once an epoch."""
         return None
@@ -62,8 +76,27 @@ class Method(nn.Module):
     def forward(self, batch: ForwardPass) -> Tensor:
         return functional.cross_entropy(batch.logits, batch.labels)
 
-    def finish(self, head: nn.Linear, features_of: FeaturesOf, val: Dataset | None) -> None:
+    def end_step(self) -> None:
+        """Called after the last micro-batch of each step."""
+
+    def finish(self, head: nn.Linear, features_of: FeaturesOf, val: Dataset | None = None) -> None:
         """Change the chosen checkpoint's head."""
+
+    @property
+    def can_solve(self) -> bool:
+        name, _ = parse_method(self.settings.method or "erm")
+        return name in SOLVED_METHODS and not self.settings.neck
+
+    def solve(self, head: nn.Linear, features_of: FeaturesOf) -> None:
+        """Set `head` to the best one for these features, with a cross-validated penalty."""
+        features, rows = read_features(features_of, self.data)
+        labels, solver = self.data.labels[rows], partial(self.solution, rows)
+        weight, bias, self.account["penalty"] = solve_head(features, labels, len(head.bias), solver)
+        set_head(head, weight, bias)
+
+    def solution(self, rows: Array, plain: Problem, on_step: OnStep) -> tuple[Array, float]:
+        """The head and its penalty, given the unweighted problem for these rows of `data`."""
+        return solve_tuned(plain, plain.weights, self.settings.seed, on_step)
 
 
 METHODS["erm"] = Method

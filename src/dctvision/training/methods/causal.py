@@ -5,12 +5,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dctvision.base.console import progress
 from dctvision.base.errors import InputError
 from dctvision.data.dataset import Dataset
 from dctvision.settings.training import TrainSettings
 from dctvision.training.methods.balancing import Balance, solve
-from dctvision.training.methods.base import FeaturesOf, ForwardPass, Method
-from dctvision.training.methods.heads import set_head, standardize
+from dctvision.training.methods.base import ForwardPass, Method
+from dctvision.training.methods.heads import FeaturesOf, read_features, set_head
 
 _PAPERS_PAIRS = 50 * 49  # Imbalance grows with the number of pairs of features.
 _CRLR_BALANCE, _CRLR_SPARSITY = 0.1, 0.001  # As in its authors' demonstration.
@@ -23,6 +24,8 @@ def _alpha(settings: TrainSettings, features: Tensor) -> float:
 
 class Cnbb(Method, name="cnbb"):
     """He, Shen and Cui (2021), Algorithm 1. Each rank balances its own part of a batch."""
+
+    needs_whole_batch = True
 
     @staticmethod
     def needs_neck(settings: TrainSettings) -> bool:
@@ -52,24 +55,34 @@ class Crlr(Method, name="crlr"):
         if not settings.freeze:
             raise InputError("crlr is a head on frozen features. Add --freeze.")
 
-    def finish(self, head: nn.Linear, features_of: FeaturesOf, val: Dataset | None) -> None:
-        features, data = features_of(self.data)
-        scores, mean, spread = standardize(features)
-        inputs = functional.pad(torch.from_numpy(scores), (0, 1), value=1)
-        labels = torch.from_numpy(data.labels.astype(np.int64))
-        weights = torch.full((len(labels),), 1 / len(labels))
-        beta, last = torch.zeros(inputs.shape[1], head.out_features), torch.inf
-        for _ in range(_CRLR_ROUNDS):
-            beta = _sparse_logistic(inputs, labels, weights, beta)
-            losses = functional.cross_entropy(inputs @ beta, labels, reduction="none")
-            signs = inputs[:, :-1].sign()
-            balance = Balance(signs, _alpha(self.settings, signs), losses / _CRLR_BALANCE)
-            weights = solve(balance, weights, rounds=3).weights
-            objective = _CRLR_BALANCE * float(balance(weights)[0])
-            if last - objective < _CRLR_TOLERANCE * objective:
-                break
-            last = objective
-        set_head(head, beta[:-1].T.numpy(), beta[-1].numpy(), mean, spread)
+    def solve(self, head: nn.Linear, features_of: FeaturesOf) -> None:
+        """`finish` does all the work."""
+
+    def finish(self, head: nn.Linear, features_of: FeaturesOf, val: Dataset | None = None) -> None:
+        features, rows = read_features(features_of, self.data)
+        mean, spread = features.mean(0), features.std(0)
+        spread[spread < 1e-6] = 1
+        inputs = functional.pad(torch.from_numpy((features - mean) / spread), (0, 1), value=1)
+        labels = torch.from_numpy(self.data.labels[rows].astype(np.int64))
+        beta = self._alternate(inputs, labels, head.out_features).numpy()
+        weight = beta[:-1].T / spread
+        set_head(head, weight, beta[-1] - weight @ mean)
+
+    def _alternate(self, inputs: Tensor, labels: Tensor, classes: int) -> Tensor:
+        weights, signs = torch.full((len(labels),), 1 / len(labels)), inputs[:, :-1].sign()
+        beta, last = torch.zeros(inputs.shape[1], classes), torch.inf
+        with progress("Fitting the head", _CRLR_ROUNDS) as advance:
+            for _ in range(_CRLR_ROUNDS):
+                beta = _sparse_logistic(inputs, labels, weights, beta)
+                losses = functional.cross_entropy(inputs @ beta, labels, reduction="none")
+                balance = Balance(signs, _alpha(self.settings, signs), losses / _CRLR_BALANCE)
+                weights = solve(balance, weights, rounds=3).weights
+                objective = _CRLR_BALANCE * float(balance(weights)[0])
+                if last - objective < _CRLR_TOLERANCE * objective:
+                    break
+                last = objective
+                advance()
+        return beta
 
 
 def _sparse_logistic(inputs: Tensor, labels: Tensor, weights: Tensor, beta: Tensor) -> Tensor:

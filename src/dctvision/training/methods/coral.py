@@ -17,6 +17,7 @@ class Coral(Method, name="coral"):
     """
 
     needs_groups = True
+    needs_whole_batch = True
 
     @staticmethod
     def check(settings: TrainSettings, data: Dataset) -> None:

@@ -1,25 +1,46 @@
 """Methods that make up for the sizes of groups. Without contexts, each class is one group."""
 
+from dataclasses import replace
+
+import numpy as np
 import torch
+from scipy.special import log_softmax, softmax
 from torch import Tensor
 from torch.nn import functional
 
-from dctvision.base.ranks import world_size
 from dctvision.common.arrays import Array
+from dctvision.common.linear import Problem
+from dctvision.common.penalty import OnStep, solve_tuned
 from dctvision.data.dataset import Dataset
 from dctvision.settings.training import TrainSettings
 from dctvision.training.machine import sum_over_ranks
 from dctvision.training.methods.base import ForwardPass, Method
 
 _PSEUDO_COUNT = 1.0  # Keeps the prior of an empty group finite.
+_DRO_ROUNDS, _STEPS_IN_ROUND, _PASSES_IN_ROUND = 20, 100, 5
+
+
+def balancing_weights(data: Dataset) -> Array:
+    """For each row. Every class sums to 1, which its contexts share equally."""
+    counts = data.counts()
+    return 1 / (counts * (counts > 0).sum(1, keepdims=True)).ravel()[data.groups]
+
+
+def importance_of(data: Dataset) -> Array:
+    """Each row's weight in a held-out score: groups count alike, but the tiniest are noise."""
+    return 1 / (data.counts().ravel()[data.groups] + _PSEUDO_COUNT)
 
 
 class Balanced(Method, name="balanced"):
     """Draw every class equally often, and within it every context."""
 
     def sample_weights(self) -> Array:
-        counts = self.data.counts()
-        return 1 / (counts * (counts > 0).sum(1, keepdims=True)).ravel()[self.data.groups]
+        return balancing_weights(self.data)
+
+    def solution(self, rows: Array, plain: Problem, on_step: OnStep) -> tuple[Array, float]:
+        data = self.data.subset(rows)
+        problem = replace(plain, weights=balancing_weights(data))
+        return solve_tuned(problem, importance_of(data), self.settings.seed, on_step)
 
 
 class LogitAdjust(Method, name="logit-adjust"):
@@ -42,25 +63,59 @@ class LogitAdjust(Method, name="logit-adjust"):
     def forward(self, batch: ForwardPass) -> Tensor:
         return functional.cross_entropy(batch.logits + self.prior[batch.contexts], batch.labels)
 
+    def solution(self, rows: Array, plain: Problem, on_step: OnStep) -> tuple[Array, float]:
+        data = self.data.subset(rows)
+        problem = replace(plain, offsets=self.prior.cpu().numpy(), contexts=data.contexts)
+        return solve_tuned(problem, importance_of(data), self.settings.seed, on_step)
+
 
 class GroupDro(Balanced, name="groupdro"):
-    """Sagawa et al. (2020): on balanced batches, move weight to the groups with most loss."""
+    """Sagawa et al. (2020): on balanced batches, move weight to the groups with most loss.
+
+    The paper moves the weights before a step, and divides by each group's count in the batch. We
+    move them after it, and divide by the expected count, so that no image's weight depends on
+    which others share its micro-batch or its rank.
+    """
 
     needs_groups = True
     log_weights: Tensor
+    chances: Tensor
+    totals: Tensor
+    """This step's summed loss and count, by group."""
 
     def __init__(self, settings: TrainSettings, data: Dataset) -> None:
         super().__init__(settings, data)
-        is_present = torch.tensor(data.counts().ravel() > 0)
-        self.register_buffer("log_weights", is_present.float().log())
+        self._start()
+
+    def _start(self) -> None:
+        drawn = np.bincount(self.data.groups, self.sample_weights(), self.data.counts().size)
+        chances = torch.tensor(drawn / drawn.sum(), dtype=torch.float32)
+        self.register_buffer("log_weights", (chances > 0).float().log())
+        self.register_buffer("chances", chances, False)
+        self.register_buffer("totals", torch.zeros(2, len(chances)), False)
 
     def forward(self, batch: ForwardPass) -> Tensor:
         groups = batch.labels * self.data.grid[1] + batch.contexts
         losses = functional.cross_entropy(batch.logits, batch.labels, reduction="none")
-        totals = self.log_weights.new_zeros(2, len(self.log_weights))
-        totals.index_add_(1, groups, torch.stack([losses.detach(), torch.ones_like(losses)]))
-        sums, counts = sum_over_ranks(totals)
-        self.log_weights += self.settings.groupdro_step * (sums / counts.clamp_min(1)).nan_to_num()
-        # The weights are renormalised over the groups in the batch, which may be few of many.
-        weights = self.log_weights.masked_fill(counts == 0, -torch.inf).softmax(0)
-        return world_size() * (weights[groups] / counts[groups]) @ losses
+        self.totals.index_add_(1, groups, torch.stack([losses.detach(), torch.ones_like(losses)]))
+        return (self.log_weights.softmax(0)[groups] / self.chances[groups] * losses).mean()
+
+    def end_step(self) -> None:
+        sums, counts = sum_over_ranks(self.totals)
+        means = (sums / counts.clamp_min(1)).nan_to_num(posinf=0)
+        self.log_weights += self.settings.groupdro_step * means
+        self.totals.zero_()
+
+    def solution(self, rows: Array, plain: Problem, on_step: OnStep) -> tuple[Array, float]:
+        """The same game in long rounds, from the balanced head. Their mean head is the answer."""
+        head, penalty = super().solution(rows, plain, on_step)
+        _, groups, sizes = np.unique(self.data.groups[rows], False, True, True)
+        log_weights, total = np.zeros(len(sizes)), np.zeros_like(head)
+        for _ in range(_DRO_ROUNDS):
+            logs = log_softmax(plain.points @ head.T, 1)[np.arange(len(rows)), plain.labels]
+            step = _STEPS_IN_ROUND * self.settings.groupdro_step
+            log_weights -= step * np.bincount(groups, logs) / sizes
+            problem = replace(plain, weights=(softmax(log_weights) / sizes)[groups])
+            head = problem.solve(penalty, head, steps=_PASSES_IN_ROUND, on_step=on_step)
+            total += head
+        return total / _DRO_ROUNDS, penalty
