@@ -12,30 +12,55 @@ from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath
 
 _ORIGIN = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://[^/]*")
+_LOGIN = re.compile(r"(?<=://)([^/@]*|[^/@:]*:(?!\d+/)[^@]*)@")  # A key may hold a slash.
+
+SECRETS: dict[str, str] = {}
+"""What was cut from web addresses, for this process's requests alone: the query of each signed
+URL, and under `https://host@` that host's `user:password`."""
 
 
 def is_url(location: str) -> bool:
     return "://" in location and _ORIGIN.match(location) is not None
 
 
+def is_web(location: str) -> bool:
+    return location.startswith(("http://", "https://"))
+
+
 def absolute(location: StrPath) -> str:
-    """What a user typed, as a location. Links are not followed."""
+    """What a user typed, as a location. Links are not followed, and secrets go to `SECRETS`."""
     text = os.fspath(location)
     if "\0" in text:
         raise InputError(f"{text!r} is not a path.")
     if not is_url(text):
         return os.path.abspath(os.path.expanduser(text))
+    text, login, query = _parted(text)
     origin, path = split_url(text)
     if origin.lower() == "file://":
         return os.path.normpath(f"/{path}")
-    _refuse_secrets(text)
-    return origin + posixpath.normpath(f"/{path.lstrip('/')}").rstrip("/")
+    url = origin + posixpath.normpath(f"/{path.lstrip('/')}").rstrip("/")
+    if (login or query) and not is_web(url):
+        raise InputError(
+            f"{url}: give this store's credentials in the environment, and not in the URL."
+        )
+    if login:
+        SECRETS[origin + "@"] = login
+    if query:
+        SECRETS[url] = query
+    return url
 
 
 def real(location: StrPath) -> str:
-    """As `absolute`, with links followed."""
-    text = absolute(location)
-    return text if is_url(text) else os.path.realpath(text)
+    """As `absolute`, with links to folders followed.
+
+    A link to a file keeps its name, which tells its kind: the Hub's cache links each to a hash.
+    """
+    text = folder = absolute(location)
+    if is_url(text):
+        return text
+    while not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    return os.path.normpath(os.path.join(os.path.realpath(folder), os.path.relpath(text, folder)))
 
 
 def join(folder: str, *names: str) -> str:
@@ -64,17 +89,15 @@ def split_url(url: str) -> tuple[str, str]:
 def shown(location: StrPath) -> str:
     """What a user typed, less any password or signature, for messages and records."""
     text = os.fspath(location)
-    if not is_url(text):
-        return text
-    text = re.sub(
-        r"(?<=://)(?:[^/@]*:[^@]*|(?<=https://)[^/]*|(?<=http://)[^/]*)@", "", text, count=1
-    )
-    return re.sub(r"\?[^/]*=.*|(?<=^http)(s?://[^?]*)\?.*", r"\1", text, flags=re.DOTALL)
+    return _parted(text)[0] if is_url(text) else text
 
 
-def _refuse_secrets(url: str) -> None:
-    if shown(url) != url:
-        raise InputError(
-            f"{shown(url)}: this URL holds a password or a signature. Give credentials in the"
-            " environment instead."
-        )
+def _parted(url: str) -> tuple[str, str, str]:
+    """The URL without its login and its query, and those two."""
+    scheme, _, rest = url.partition("://")
+    url, login = f"{scheme.lower()}://{rest}", ""
+    if found := _LOGIN.match(url, len(scheme) + 3):
+        url, login = url[: found.start()] + url[found.end() :], found[1]
+    before, _, query = url.partition("?")
+    is_query = is_web(url) or "=" in query.partition("/")[0]  # Otherwise `?` is a wildcard.
+    return (before, login, query) if is_query else (url, login, "")

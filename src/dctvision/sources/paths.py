@@ -2,27 +2,42 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from dctvision.common.arrays import Array
+from dctvision.sources.locations import SECRETS, is_url
 
+MEMORY = "memory://"
 _CHUNK_ROWS = 256  # Few enough that the garbage collector never has many slices to look at.
+
+
+class Held(list[Any]):
+    """The bytes of images in memory. Number 7 has the location `memory://7`."""
+
+    stamps: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Paths:
-    """Absolute paths. Indexing gives strings."""
+    """Absolute paths or URLs. Indexing gives strings."""
 
     names: Array
     """The bytes of all paths, each ending in NUL."""
     spans: Array
     """(row, 2): where each starts and ends."""
     root: bytes
-    """A folder that holds them all."""
+    """A folder that holds them all, or nothing if they lie in several stores."""
+    held: Held = field(default_factory=Held)
+    versions: dict[str, str] = field(default_factory=dict)
+    """Of each shard that the rows' columns were read from. Its images must be of that version."""
+    memo: dict[str, Any] = field(default_factory=dict, repr=False)
+    """What has been worked out for these rows. It is not pickled."""
+    shared_memo: dict[str, Any] = field(default_factory=dict, repr=False)
+    """What has been worked out for all of `names`, and so for every subset."""
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -38,11 +53,30 @@ class Paths:
             joined = b"".join(map(names.__getitem__, map(slice, starts, ends)))
             yield from os.fsdecode(joined).split("\0")[:-1]
 
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, str]]:
+        """Another process needs the signatures of these URLs to read them."""
+        root = os.fsdecode(self.root)
+        secrets = {
+            url: secret
+            for url, secret in SECRETS.items()
+            if url.startswith(root) or root.startswith(url.removesuffix("@"))
+        }
+        return vars(self) | {"memo": {}}, secrets
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, str]]) -> None:
+        vars(self).update(state[0])
+        SECRETS.update(state[1] | SECRETS)
+
     def holds(self, file: Path) -> bool:
-        return file.exists() and str(file.resolve()) in map(os.path.realpath, self)
+        """Whether a local file is one of these images, or an archive that holds one."""
+        if not file.exists():
+            return False
+        target = str(file.resolve())
+        local = (os.path.realpath(path) for path in self if not is_url(path))
+        return any(path == target or path.startswith(f"{target}/") for path in local)
 
     def take(self, rows: Array) -> "Paths":
-        return Paths(self.names, self.spans[rows], self.root)
+        return replace(self, spans=self.spans[rows], memo={})
 
 
 class PathsBuilder:
@@ -50,9 +84,13 @@ class PathsBuilder:
         self._names = bytearray()
         self._ends = [np.zeros(1, np.int64)]
         self._extremes: list[str] = []
+        self._held = Held()
 
-    def extend(self, paths: Sequence[str]) -> Self:
+    def extend(self, paths: Sequence[Any]) -> Self:
+        """Add locations. Anything that is not a string is taken as an image's bytes."""
         if paths:
+            if set(map(type, paths)) != {str}:
+                paths = [path if isinstance(path, str) else self._hold(path) for path in paths]
             names = os.fsencode("\0".join(paths) + "\0")
             ends = np.flatnonzero(np.frombuffer(names, np.uint8) == 0)
             self._ends.append(ends + 1 + len(self._names))
@@ -60,8 +98,14 @@ class PathsBuilder:
             self._extremes += [min(paths), max(paths)]
         return self
 
-    def finish(self) -> Paths:
+    def finish(self, versions: dict[str, str] | None = None) -> Paths:
         edges = np.concatenate(self._ends)
-        root = os.path.dirname(os.path.commonprefix(self._extremes))  # noqa: RUF071
-        names = np.frombuffer(self._names, np.uint8)
-        return Paths(names, np.stack([edges[:-1], edges[1:]], 1), os.fsencode(root))
+        shared = os.path.commonprefix(self._extremes)  # noqa: RUF071
+        root = os.path.dirname(shared) if shared.startswith("/") else shared.rpartition("/")[0]
+        names, spans = np.frombuffer(self._names, np.uint8), np.stack([edges[:-1], edges[1:]], 1)
+        return Paths(names, spans, os.fsencode(root), self._held, versions or {})
+
+    def _hold(self, content: Any) -> str:
+        can_change = isinstance(content, bytearray | memoryview)
+        self._held.append(bytes(content) if can_change else content)
+        return f"{MEMORY}{len(self._held) - 1}"

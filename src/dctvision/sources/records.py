@@ -3,8 +3,19 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from dctvision.base.console import notice
+from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
-from dctvision.sources.paths import Paths
+from dctvision.sources.archive import Archive, Listing
+from dctvision.sources.archives import listings_of
+from dctvision.sources.kinds import has_image_suffix, is_hidden
+from dctvision.sources.locations import absolute
+from dctvision.sources.paths import Paths, PathsBuilder
+from dctvision.sources.shards import find_shards
+
+_ARROW_ROWS = 1000
 
 
 class Cells(NamedTuple):
@@ -28,9 +39,124 @@ class Records:
 
 def read_records(location: str) -> Records | None:
     """The records of a shard, a folder of shards or a pattern; None if it is none of these."""
-    return None
+    root, archives, strays = find_shards(location)
+    builder, has_records, passed_over = _Builder(), False, []
+    for archive, listing in zip(archives, listings_of(archives), strict=True):
+        records = listing.records()
+        if faults := (records or {}).get("faults"):
+            raise InputError(f"{archive.location}/{faults[0]}")
+        if records is None and not archive.is_folder:
+            passed_over.append(archive.location)
+            continue
+        images = _locations(archive, listing, records)
+        if len(archives) == 1 and records and _is_class_folders(archive, images, records):
+            return None
+        has_records |= records is not None
+        builder.add(archive.location[len(root.rstrip("/")) + 1 :], images, **_columns(records))
+    if not has_records:
+        if passed_over == [location]:
+            raise InputError(f"{location} has no column of images: bytes, or struct<bytes, path>.")
+        return None
+    if passed_over:
+        notice(f"Leaving out {len(passed_over):,} files without images, such as {passed_over[0]}.")
+    if strays:
+        notice(f"Leaving out {strays:,} loose images that lie beside the shards in {location}.")
+    return builder.finish({archive.location: archive.stored.stat.version for archive in archives})
 
 
 def hugging_face_records(dataset: Any) -> Records:
-    """The records of a `datasets.Dataset`, or of a `DatasetDict`, whose keys become `shards`."""
-    raise NotImplementedError
+    """The records of a `datasets.Dataset`, or of a `DatasetDict`, whose keys become `shards`.
+
+    The images stay where the data set has them, which is usually a memory-mapped file.
+    """
+    from dctvision.sources import arrow
+
+    builder = _Builder()
+    parts = dataset if isinstance(dataset, dict) else {getattr(dataset, "split", None): dataset}
+    for split, part in parts.items():
+        if not hasattr(part, "__len__"):
+            raise InputError(
+                "A streaming data set cannot be shuffled or split. Pass its address instead, as in"
+                " hf://datasets/OWNER/NAME."
+            )
+        schema = part.features.arrow_schema
+        if (name := arrow.image_column(schema)) is None:
+            raise InputError(
+                f"The data set has no column of images, only {', '.join(schema.names)}."
+            )
+        images, columns, classes = [], dict[str, list[str]](), arrow.declared_classes(schema)
+        texts = arrow.text_columns(schema)
+        for table in part.with_format("arrow").iter(_ARROW_ROWS):
+            images += [
+                absolute(i) if isinstance(i, str) else i for i in arrow.images_of(table[name])
+            ]
+            for key, cells in arrow.as_texts(table.select(texts), classes).items():
+                columns.setdefault(key, []).extend(cells)
+        whole = {key: cells for key, cells in columns.items() if len(cells) == len(images)}
+        builder.add(str(split or ""), images, whole, classes)
+    return builder.finish({})
+
+
+def _locations(archive: Archive, listing: Listing, records: dict[str, Any] | None) -> list[str]:
+    prefix = f"{archive.location}/"
+    if not records:  # Such as a test split without labels.
+        return [prefix + n for n in listing.names() if has_image_suffix(n) and not is_hidden(n)]
+    if "count" in records:
+        return [f"{prefix}{row}" for row in range(records["count"])]
+    names = listing.names()
+    return [prefix + names[member] for member in records["members"]]
+
+
+def _columns(records: dict[str, Any] | None) -> dict[str, Any]:
+    return {key: (records or {}).get(key, {}) for key in ("columns", "classes")}
+
+
+def _is_class_folders(archive: Archive, images: list[str], records: dict[str, Any]) -> bool:
+    """A tar of folders may have a caption or a box beside each image, and still be just that."""
+    has_labels = not {"cls", "label"}.isdisjoint(records["columns"])
+    return archive.is_folder and not has_labels and len({i.rpartition("/")[0] for i in images}) > 1
+
+
+class _Builder:
+    """Joins shards, whose columns may differ."""
+
+    def __init__(self) -> None:
+        self._paths, self._shards, self._counts = PathsBuilder(), list[str](), list[int]()
+        self._codes: dict[str, dict[int, Array]] = {}
+        self._texts: dict[str, dict[str, int]] = {}
+        self._declared: set[str] = set()
+
+    def add(
+        self,
+        shard: str,
+        images: list[Any],
+        columns: dict[str, list[str]],
+        classes: dict[str, list[str]],
+    ) -> None:
+        for key, cells in columns.items():
+            known = self._texts.setdefault(key, {})
+            for name in classes.get(key, ()):
+                known.setdefault(name, len(known))
+                self._declared.add(key)
+            codes = np.array([known.setdefault(cell, len(known)) for cell in cells], np.int32)
+            self._codes.setdefault(key, {})[len(self._shards)] = codes
+        self._paths.extend(images)
+        self._shards.append(shard)
+        self._counts.append(len(images))
+
+    def finish(self, versions: dict[str, str]) -> Records:
+        shards = Cells(
+            np.arange(len(self._shards), dtype=np.int32).repeat(self._counts), self._shards
+        )
+        columns = {key: self._cells(key) for key in self._codes}
+        return Records(self._paths.finish(versions), columns, shards)
+
+    def _cells(self, key: str) -> Cells:
+        known, codes = self._texts[key], self._codes[key]
+        for shard, count in enumerate(self._counts):
+            if shard not in codes:
+                codes[shard] = np.full(
+                    count, known.setdefault("", len(known)) if count else 0, np.int32
+                )
+        joined = np.concatenate([codes[shard] for shard in range(len(self._counts))])
+        return Cells(joined, list(known), key in self._declared)

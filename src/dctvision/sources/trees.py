@@ -1,0 +1,181 @@
+"""Trees of folders: on a disk, in a store, or inside an archive."""
+
+import functools
+import io
+import os
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from typing import BinaryIO
+
+from dctvision.base.errors import ImageError, InputError
+from dctvision.sources.archive import Archive, Listing
+from dctvision.sources.archives import archive_around, listings_of
+from dctvision.sources.kinds import SIGNATURE_BYTES
+from dctvision.sources.locations import is_url
+from dctvision.sources.paths import MEMORY
+from dctvision.sources.storage import REQUESTS_AT_ONCE, Entries
+from dctvision.sources.stored import content_of, stored_at
+from dctvision.sources.stores import stat_of, store_of
+
+_BUFFER_BYTES = 8 << 20
+_ARCHIVES_KEPT = 4
+
+
+class Tree(ABC):
+    lists_at_once = 1
+
+    @abstractmethod
+    def entries(self, folder: str) -> Entries:
+        """It is empty if there is no such folder."""
+
+    @abstractmethod
+    def is_file(self, location: str) -> bool: ...
+
+    @abstractmethod
+    def open(self, file: str) -> BinaryIO: ...
+
+    def is_folder(self, location: str) -> bool:
+        return any(self.entries(location))
+
+    def start_of(self, file: str) -> bytes:
+        """A file's first bytes, to tell an image by, or none if they are not worth the cost."""
+        with suppress(OSError), self.open(file) as opened:
+            return opened.read(SIGNATURE_BYTES)
+        return b""
+
+
+class Disk(Tree):
+    def entries(self, folder: str) -> Entries:
+        found = Entries([], {})
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+            for entry in entries:
+                if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+                    found.folders.append(entry.name)
+                else:
+                    found.files[entry.name] = None
+        return found
+
+    def is_file(self, location: str) -> bool:
+        return os.path.exists(location) and not os.path.isdir(location)
+
+    def is_folder(self, location: str) -> bool:
+        return os.path.isdir(location)
+
+    def open(self, file: str) -> BinaryIO:
+        return open(file, "rb")
+
+    def start_of(self, file: str) -> bytes:
+        return super().start_of(file) if os.path.isfile(file) else b""  # A pipe would block.
+
+
+class StoreTree(Tree):
+    lists_at_once = REQUESTS_AT_ONCE
+
+    def entries(self, folder: str) -> Entries:
+        return store_of(folder).entries(folder)
+
+    def is_file(self, location: str) -> bool:
+        return stat_of(location) is not None
+
+    def open(self, file: str) -> BinaryIO:
+        return io.BufferedReader(self._open(file), _BUFFER_BYTES)  # type: ignore[type-var]
+
+    def start_of(self, file: str) -> bytes:
+        """Each costs two requests, so a name with any suffix at all is taken at its word."""
+        if "." in file.rpartition("/")[2] or not (stat := stat_of(file)) or not stat.size:
+            return b""
+        return bytes(store_of(file).read(file, stat, 0, min(SIGNATURE_BYTES, stat.size)))
+
+    def _open(self, file: str) -> BinaryIO:
+        if not (stat := stat_of(file)):
+            raise InputError(f"{file} does not exist.")
+        if stat.has_ranges:
+            return stored_at(file, stat).open()
+        return io.BytesIO(store_of(file).read(file, stat, 0, stat.size))
+
+
+class Unpacked(Tree):
+    """The folders that an archive holds."""
+
+    def __init__(self, archive: Archive, listing: Listing) -> None:
+        self._archive, self._folders = archive, {"": Entries([], {})}
+        self._members = {name: member for member, name in enumerate(listing.names())}
+        for name in self._members:
+            folder, _, file = name.rpartition("/")
+            self._folder(folder).files[file] = None
+
+    def entries(self, folder: str) -> Entries:
+        return self._folders.get(self._inside(folder)) or Entries([], {})
+
+    def is_file(self, location: str) -> bool:
+        return self._inside(location) in self._members
+
+    def is_folder(self, location: str) -> bool:
+        return self._archive.is_folder and self._inside(location) in self._folders
+
+    def open(self, file: str) -> BinaryIO:
+        if not self.is_file(file):
+            raise InputError(f"{file} does not exist.")
+        try:
+            return io.BytesIO(
+                content_of(self._archive.piece(self._members[self._inside(file)], None))
+            )
+        except ImageError as error:
+            raise InputError(f"{file}: {error.reason}") from None
+
+    def start_of(self, file: str) -> bytes:
+        if self._archive.stored.is_remote and "." in file.rpartition("/")[2]:
+            return b""
+        with suppress(OSError, ImageError):
+            return self._archive.start_of(self._members[self._inside(file)], SIGNATURE_BYTES)
+        return b""
+
+    def _inside(self, location: str) -> str:
+        return location[len(self._archive.location) + 1 :]
+
+    def _folder(self, path: str) -> Entries:
+        found, below = self._folders.get(path), None
+        while path not in self._folders:
+            self._folders[path] = Entries([below] if below else [], {})
+            found = found or self._folders[path]
+            path, _, below = path.rpartition("/")
+        if below:
+            self._folders[path].folders.append(below)
+        assert found
+        return found
+
+
+class Rows(Unpacked):
+    """A Parquet file, which is a file itself, and holds one for each row."""
+
+    def is_file(self, location: str) -> bool:
+        inside = self._inside(location)
+        return not inside or bool(self._archive.find([inside]).members[0] >= 0)
+
+    def open(self, file: str) -> BinaryIO:
+        return self._archive.stored.open()
+
+
+def tree_at(location: str) -> Tree:
+    if location.startswith(MEMORY):
+        return Disk()
+    if found := archive_around(location):
+        return _unpacked(_Keyed(found[0]))
+    return StoreTree() if is_url(location) else Disk()
+
+
+class _Keyed:
+    def __init__(self, archive: Archive) -> None:
+        self.archive = archive
+
+    def __hash__(self) -> int:
+        return hash(self.archive.stored.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Keyed) and other.archive.stored.key == self.archive.stored.key
+
+
+@functools.lru_cache(_ARCHIVES_KEPT)
+def _unpacked(keyed: _Keyed) -> Tree:
+    (listing,) = listings_of([keyed.archive])
+    return (Unpacked if keyed.archive.is_folder else Rows)(keyed.archive, listing)
