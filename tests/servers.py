@@ -218,10 +218,10 @@ class _Handler(BaseHTTPRequestHandler):
         is_bytes = self.command == "GET" and len(content) > 1
         fault = self.server.fault(file.name) if is_bytes else None
         if isinstance(fault, int):
-            return self._send(fault, b"")
-        if fault == "stall":
+            self._send(fault, b"")
+        elif fault == "stall":
             time.sleep(1.5)
-        self.close_connection = bool(fault)
+        self.close_connection = isinstance(fault, str)
         if fault in (None, "cut"):
             self.server.served += [len(content)] * is_bytes
             self._send(status, content, headers, len(content) // 2 if fault else None)
