@@ -54,8 +54,6 @@ def read_records(location: str) -> Records | None:
         has_records |= records is not None
         builder.add(archive.location[len(root.rstrip("/")) + 1 :], images, **_columns(records))
     if not has_records:
-        if passed_over == [location]:
-            raise InputError(f"{location} has no column of images: bytes, or struct<bytes, path>.")
         return None
     if passed_over:
         notice(f"Leaving out {len(passed_over):,} files without images, such as {passed_over[0]}.")
