@@ -251,3 +251,12 @@ def test_an_export_replaces_only_an_export(format, run, tmp_path):
         dv.export(run, ours, overwrite=True)
     else:
         refuse_foreign(ours)
+
+
+@pytest.mark.parametrize("name", ["jpeg_ti", "rgb_swinv2_t", "dct_resnet50_24", "nico_convnet"])
+@torch.no_grad()
+def test_the_papers_models_take_sizes_that_are_not_square(name):
+    model = dv.create_model(name, num_classes=2, size=(32, 64)).eval()
+    batch = tiles()[:, :2]
+    assert model.size == (32, 64)
+    torch.testing.assert_close(model(batch), model(dv.to_rgb(batch)), atol=1e-3, rtol=0)

@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import pickle
+import re
 import shutil
 import zlib
 
@@ -193,6 +194,32 @@ def test_released_checkpoints_give_the_authors_logits(name, tmp_path):
     classes = real_data("photos").parents[1] / "spec/checkpoint-classes.txt"
     assert model.classes == classes.read_text().split()
     assert match_classes(model, ["kit fox", "278"]) == [0, 0]
+
+
+@torch.no_grad()
+def test_the_released_swin_on_rgb_is_what_timm_makes_of_its_weights(tmp_path):
+    theirs = timm.create_model("swinv2_tiny_window8_256", img_size=64).eval()
+    weights = {
+        re.sub(r"(\d)\.down", lambda n: f"{int(n[1]) - 1}.down", key).replace("fc.", ""): value
+        + 0.05 * torch.rand_like(value)
+        for key, value in theirs.state_dict().items()
+    }
+    theirs.load_state_dict(timm.models.swin_transformer_v2.checkpoint_filter_fn(weights, theirs))
+    torch.save(weights, tmp_path / "swin.pth")
+    ours = dv.create_model(str(tmp_path / "swin.pth"), pretrained=True, size=64).eval()
+    pixels = torch.rand(1, 3, 64, 64)
+    torch.testing.assert_close(ours(pixels), theirs(2 * pixels - 1))
+
+
+@torch.no_grad()
+def test_a_released_checkpoint_is_fine_tuned_from_all_but_its_head(tmp_path):
+    torch.save(reference("jpeg_ti")[0], file := tmp_path / "model.pth")
+    whole, batch = open_model(file), tiles()
+    fresh = dv.create_model(str(file), True, 3, size=64, new_head=True).eval()
+    assert torch.equal(fresh.features(batch), whole.features(batch))
+    assert fresh(batch).shape == (2, 3) and not fresh.classes
+    bare = dv.create_model(str(file), True, 0, neck=0).eval()
+    assert torch.equal(bare(batch), whole.encoder(batch))
 
 
 class Payload:

@@ -63,7 +63,7 @@ class FoldedPatchEmbed(PatchEmbed):
     grey: Tensor
 
     def __init__(self, original: PatchEmbed, normalized: NormalizedRgb) -> None:
-        vars(self).update(vars(original))  # It takes the original's place, and its parameters.
+        self.__dict__ |= vars(original)  # It takes the original's place, and its parameters.
         self.normalized = normalized.to(self.proj.weight)
         self._find_basis()
 
@@ -100,8 +100,10 @@ class FoldedPatchEmbed(PatchEmbed):
 
     def project(self, tiles: Tensor) -> Tensor:
         """(N, patch rows, patch cols, width)."""
+        basis = self.basis
+        assert basis is not None
         weight, per_side = self.proj.weight.flatten(1), TILE_PX // self.patch_size[0]
-        folded = self._cache(lambda weight: (weight @ self.basis).flatten(0, 1), weight)
+        folded = self._cache(lambda weight: (weight @ basis).flatten(0, 1), weight)
         bias = functional.linear(self.grey, weight, self.proj.bias).repeat(per_side**2)
         tokens = functional.linear((tiles.flatten(-3) / _SCALE).to(weight.dtype), folded, bias)
         tokens = tokens.unflatten(-1, (per_side, per_side, -1)).transpose(2, 3)

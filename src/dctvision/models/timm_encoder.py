@@ -90,5 +90,7 @@ class TimmEncoder(Encoder):
         return not is_folded(self.backbone) or self.backbone.patch_embed.prefers_pixels(device)
 
     def stages(self) -> list[list[nn.Parameter]]:
+        if not hasattr(self.backbone, "group_matcher"):
+            return [list(self.backbone.parameters())]
         groups = group_parameters(self.backbone, self.backbone.group_matcher(), return_values=True)
         return [groups[number] for number in sorted(groups)]
