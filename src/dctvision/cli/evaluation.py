@@ -5,28 +5,34 @@ from typing import Annotated
 
 import dctvision as dv
 from dctvision.base.console import notice
-from dctvision.cli.app import FLAT, Data, Overwrite, Run, app, given
-from dctvision.cli.printing import show_scores
+from dctvision.cli.app import FLAT, Overwrite, app, given
+from dctvision.cli.printing import show
 from dctvision.settings.evaluation import EvalSettings
 
 
 @app.command(name="eval", sort_key=2)
 def evaluate(
-    run: Run,
-    data: Data,
+    model: str,
+    data: str | None = None,
     /,
     *,
     out: Path | None = None,
     overwrite: Overwrite = False,
     options: Annotated[EvalSettings | None, FLAT] = None,
 ) -> None:
-    """Score a run on labelled images.
+    """Score a model on labelled images, and report where it fails.
 
     Example: dctvision eval runs/first new-photos/
 
     Args:
-        out: A folder for metrics.json and report.html. By default one in the run's evaluations/.
+        model: A run, an export, or a timm model. Leave it out with --predictions.
+        data: Labelled images.
+        out: A folder for the results. By default one in the run's evaluations/, or else in
+            runs/evaluations/.
     """
-    metrics = dv.evaluate(run, data, out, overwrite=overwrite, **given(options))
-    show_scores(metrics)
+    from dctvision.report.text import scores_text
+
+    arguments = (None, model) if data is None else (model, data)
+    metrics = dv.evaluate(*arguments, out, overwrite=overwrite, **given(options))
+    show(*scores_text(metrics))
     notice(f"The report is {Path(metrics['out'], 'report.html')}")

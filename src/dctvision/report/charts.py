@@ -2,8 +2,9 @@
 
 import functools
 import io
+import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -13,17 +14,20 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from dctvision.base.console import printable
 from dctvision.report.pictures import data_url
-from dctvision.report.verdicts import Result, method_name
+from dctvision.scores.results import Calibration, Correlation, Estimate, ShiftPoint
 
 _STYLE: Any = {
     "text.parse_math": False,  # A class may be called $x$.
     "svg.fonttype": "none",
-    "font.size": 10,
+    "font.size": 9,
+    "font.family": "sans-serif",
+    "axes.edgecolor": "#8a94a3",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
 }
-_MOST_NAMED = 20
+_MOST_NAMED = 12
+_NUMBER_OR_RATIO = re.compile(r"(\d*\.?\d+(?:e-?\d+)?)(?::([1-9][\d.]*))?")
 
 
 def _chart(draw: Callable[..., None]) -> Callable[..., str]:
@@ -39,7 +43,9 @@ def _chart(draw: Callable[..., None]) -> Callable[..., str]:
 
 
 @_chart
-def curves(axes: Axes, history: Sequence[Result], names: dict[str, str], in_percent: bool) -> None:
+def curves(
+    axes: Axes, history: Sequence[Mapping[str, float]], names: dict[str, str], in_percent: bool
+) -> None:
     for key, name in names.items():
         points = [(entry["epoch"], entry[key]) for entry in history if key in entry]
         axes.plot(
@@ -53,8 +59,11 @@ def curves(axes: Axes, history: Sequence[Result], names: dict[str, str], in_perc
 
 
 @_chart
-def shift_against_error(axes: Axes, points: Sequence[Result], correlation: Result | None) -> None:
-    axes.scatter([point["ni"] for point in points], [point["error"] for point in points], s=24)
+def shift_against_error(
+    axes: Axes, points: Sequence[ShiftPoint], correlation: Correlation | None
+) -> None:
+    size = 24 if len(points) <= 5 * _MOST_NAMED else 5
+    axes.scatter([point["ni"] for point in points], [point["error"] for point in points], size)
     for point in points if len(points) <= _MOST_NAMED else ():
         name, at = printable(point["label"][:24]), (point["ni"], point["error"])
         axes.annotate(name, at, (4, 4), textcoords="offset points", fontsize=8)
@@ -62,30 +71,59 @@ def shift_against_error(axes: Axes, points: Sequence[Result], correlation: Resul
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.margins(0.15)
     if correlation:
-        axes.set_title(
-            f"Pearson's r = {correlation['r']:.2f}, p = {correlation['p_value']:.2g}", size=10
-        )
+        axes.set_title(f"Pearson's r = {correlation['r']:.2f}, p = {correlation['p_value']:.2g}")
 
 
 @_chart
-def methods(axes: Axes, summary: Result, key: str, title: str) -> None:
-    """One line per method over a sweep's values, or else one point per method."""
-    rows = [row for row in summary["results"] if key in row]
-    for name in dict.fromkeys(map(method_name, rows)):
-        ours = [row for row in rows if method_name(row) == name]
-        means = [row[key]["mean"] for row in ours]
-        errors = [row[key]["half_width"] or 0 for row in ours]
-        if summary["sweep"]:
-            axes.errorbar(
-                [row["value"] for row in ours], means, errors, fmt="o-", capsize=3, label=name
-            )
-        else:
-            axes.errorbar(means, [name], xerr=errors, fmt="o", capsize=3, color="C0")
-    if summary["sweep"]:
-        axes.set(xlabel=summary["sweep"].replace("_", " ").capitalize(), ylabel=title)
-        axes.legend()
+def reliability(axes: Axes, calibration: Calibration) -> None:
+    axes.plot([0, 1], [0, 1], "--", color="#8a94a3", linewidth=1)
+    total = sum(each["count"] for each in calibration["bins"])
+    for each in calibration["bins"]:
+        axes.vlines(each["confidence"], *each["interval"], "C0", linewidth=1)
+        axes.scatter(each["confidence"], each["accuracy"], 12 + 250 * each["count"] / total, "C0")
+    axes.set(xlabel="Confidence", ylabel="Accuracy", xlim=(0, 1.04), ylim=(0, 1.06))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+
+
+Points = Sequence[tuple[str, str, Estimate]]
+"""A method, the swept setting's value, and a figure."""
+
+
+@_chart
+def methods(axes: Axes, points: Points, sweep: str, title: str, in_percent: bool) -> None:
+    if sweep:
+        _over_values(axes, points)
+        axes.set(xlabel=sweep.capitalize(), ylabel=title)
     else:
+        for name, _, each in points:
+            axes.errorbar(each["mean"], name, xerr=each["half_width"], fmt="oC0", capsize=3)
         axes.set_xlabel(title)
+        axes.margins(y=0.2)
         axes.invert_yaxis()
-    if key != "ni":
-        (axes.yaxis if summary["sweep"] else axes.xaxis).set_major_formatter(PercentFormatter(1))
+    if in_percent:
+        (axes.yaxis if sweep else axes.xaxis).set_major_formatter(PercentFormatter(1))
+
+
+def _over_values(axes: Axes, points: Points) -> None:
+    """Lines join values only if they are amounts. Methods stand side by side at each value."""
+    names, values = (list(dict.fromkeys(point[at] for point in points)) for at in (0, 1))
+    amounts = [_NUMBER_OR_RATIO.fullmatch(value) for value in values]
+    sizes = {each[0]: float(each[1]) / float(each[2] or 1) for each in amounts if each}
+    values.sort(key=lambda value: sizes[value] if all(amounts) else 0)
+    for number, name in enumerate(names):
+        ours = {values.index(value): each for method, value, each in points if method == name}
+        places, offset = sorted(ours), 0.5 * (number - (len(names) - 1) / 2) / len(names)
+        axes.errorbar(
+            [place + offset for place in places],
+            [ours[place]["mean"] for place in places],
+            [ours[place]["half_width"] or 0 for place in places],
+            fmt="o-" if all(amounts) else "o",
+            markersize=4,
+            label=name,
+        )
+    labels = [printable(value[:24]) for value in values]
+    is_crowded = sum(map(len, labels)) > 40
+    axes.set_xticks(range(len(values)), labels, rotation=90 if is_crowded else 0)
+    axes.set_xlim(-0.5, len(values) - 0.5)
+    axes.figure.legend(loc="outside upper center", ncols=3)

@@ -1,19 +1,27 @@
-"""Self-contained HTML pages. They have no scripts, and every name is escaped."""
+"""The pages of `train`, `eval` and `compare`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jinja2
-import numpy as np
-
-from dctvision.base.files import write_text
-from dctvision.report import charts, tables, verdicts
-from dctvision.report.pictures import thumbnail
-from dctvision.report.verdicts import Result
+from dctvision.report import (
+    charts,
+    comparisons,
+    galleries,
+    layouts,
+    moved,
+    phrases,
+    tables,
+    verdicts,
+)
+from dctvision.report.html import write_page
+from dctvision.report.tables import TextTable, percent
+from dctvision.scores.accuracy import pool_groups
+from dctvision.scores.comparison import BASELINE
+from dctvision.scores.results import Comparison, GroupSizes, Metrics, Scores, held_out, with_job
 from dctvision.training.inference import Outputs
 
-_MOST_THUMBNAILS, _MOST_MAPS = 12, 12
+_MOST_GRIDS = 12
 _CURVES = [
     ({"loss": "Training loss"}, False),
     ({"val_accuracy": "Validation accuracy", "val_mean_group_accuracy": "Mean of groups"}, True),
@@ -21,114 +29,119 @@ _CURVES = [
 ]
 
 
-def _write(file: Path, template: str, **values: Any) -> None:
-    loader = jinja2.PackageLoader("dctvision.report")
-    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    pages.filters["percent"] = tables.percent
-    write_text(file, pages.get_template(template).render(values))
-
-
 def write_scores_page(
-    file: Path, metrics: Result, outputs: Mapping[str, Outputs], baseline: Result | None = None
+    file: Path, metrics: Metrics, outputs: Mapping[str, Outputs], baseline: Metrics | None = None
 ) -> None:
-    """For `train` and `eval`."""
-    name = "test" if "test" in outputs else "val"
-    shown = [each for each in (baseline, metrics) if each and name in each]
-    history, shift = metrics.get("history", []), metrics.get("ni")
-    points = [each | {"label": label} for label, each in shift["classes"].items()] if shift else []
-    _write(
+    """`outputs` has the images of `held_out(metrics)`, under `test` or else `val`."""
+    scores, baseline = held_out(metrics), baseline and with_job(baseline)
+    is_file = metrics["job"] == "eval" and metrics["from_file"]
+    skipped = "Images without an answer" if is_file else "Files that could not be read"
+    write_page(
         file,
         "scores.html",
         metrics=metrics,
         verdict=verdicts.scores_verdict(metrics, baseline),
-        scores=tables.scores_table(tables.scores_by_name(metrics, baseline)),
-        maps=[_accuracy_map(m["method"], m[name]["groups"], m["train"]["groups"]) for m in shown],
-        shift=shift and tables.shift_table(shift),
-        shift_chart=shift and charts.shift_against_error(points, shift["against_error"]),
-        curves=[
-            charts.curves(history, names, in_percent)
-            for names, in_percent in _CURVES
-            if history and names.keys() <= history[-1].keys()
+        overview=tables.scores_table(tables.scores_by_name(metrics, baseline)),
+        scores=scores,
+        **_failures(metrics, scores, outputs.get("test") or outputs["val"]) if scores else {},
+        grids=[grid for each in (baseline, metrics) if each and (grid := _grid(each))],
+        **_shift(metrics),
+        curves=_curves(metrics.get("history", []) if metrics["job"] == "train" else []),
+        skipped=tables.failures_table(metrics["skipped"], skipped),
+    )
+
+
+def _failures(metrics: Metrics, scores: Scores, outputs: Outputs) -> dict[str, Any]:
+    groups, slices = layouts.weakest_groups(scores, _trained(metrics)), metrics.get("slices", [])
+    return {
+        "groups": groups,
+        "group_cards": galleries.of_group(outputs, groups[0].group) if groups else [],
+        "contexts": layouts.weakest_contexts(scores),
+        "matrix": layouts.confusion_matrix(scores),
+        "pairs": layouts.confused_pairs(scores),
+        "mistakes": galleries.confident_mistakes(outputs),
+        "slices": [
+            (each, phrases.slice_name(each), phrases.confirmation(each), cards)
+            for each, cards in zip(slices, galleries.of_slices(outputs, slices), strict=True)
         ],
-        galleries=_galleries(outputs[name], metrics[name]["worst_group"]) if outputs else {},
-        skipped=tables.failures_table(metrics["skipped"]),
-    )
+        "classes": layouts.ranked_classes(scores),
+        "reliability": "calibration" in scores and charts.reliability(scores["calibration"]),
+    }
 
 
-def _accuracy_map(title: str, groups: Sequence[Result], trained: Result | None = None) -> Result:
-    """With too many classes or contexts to show, those with the weakest groups are kept."""
-    weakest = sorted(groups, key=lambda group: group["accuracy"])
-    classes, contexts = (
-        list(dict.fromkeys(g[key] for g in weakest)) for key in ("label", "context")
-    )
-    kept = set(classes[: tables.MOST_ROWS])
+def _trained(metrics: Metrics) -> GroupSizes | None:
+    return metrics["train"]["groups"] if "train" in metrics else None
+
+
+def _grid(metrics: Metrics) -> layouts.Grid | None:
+    scores = held_out(metrics)
+    return scores and layouts.grid(str(metrics.get("method")), scores["groups"], _trained(metrics))
+
+
+def _shift(metrics: Metrics) -> dict[str, Any]:
+    if not (shift := metrics.get("ni")):
+        return {"shift": None}
+    points = [{"label": label, **each} for label, each in shift["classes"].items()]
+    table = tables.shift_table(shift)
     return {
-        "title": title,
-        "classes": list(dict.fromkeys(g["label"] for g in groups if g["label"] in kept)),
-        "contexts": sorted(contexts[: tables.MOST_COLUMNS], key=str),
-        "cells": {(group["label"], group["context"]): group for group in groups},
-        "trained": trained,
-        "is_cut": len(classes) > tables.MOST_ROWS or len(contexts) > tables.MOST_COLUMNS,
+        "shift": table._replace(rows=table.rows[: layouts.MOST_RANKED + 1]),
+        "shift_chart": charts.shift_against_error(points, shift["against_error"]),
     }
 
 
-def _galleries(outputs: Outputs, worst: Result) -> dict[str, list[Result]]:
-    data, predicted = outputs.data, outputs.predicted
-    is_wrong = (predicted != data.labels) & (predicted >= 0)
-    in_worst = (data.labels == data.classes.index(worst["label"])) & (predicted >= 0)
-    if worst["context"]:
-        in_worst &= data.contexts == data.context_names.index(worst["context"])
-    order = np.lexsort((-outputs.confidence, ~is_wrong))
-
-    def card(row: int) -> Result:
-        context = data.context_names[data.contexts[row]] if data.context_names else None
-        truth = verdicts.group_name({"label": data.classes[data.labels[row]], "context": context})
-        said = f"{data.classes[predicted[row]]}, {outputs.confidence[row]:.0%}"
-        return _card(data.paths[row], truth, f"{'✗' if is_wrong[row] else '✓'} {said}")
-
-    chosen = {
-        "Confident mistakes": is_wrong,
-        f"The weakest: {verdicts.group_name(worst)}": in_worst,
-    }
-    return {
-        title: list(map(card, order[mask[order]][:_MOST_THUMBNAILS]))
-        for title, mask in chosen.items()
-    }
-
-
-def _card(path: str, *lines: str) -> Result:
-    return {"image": thumbnail(path), "path": path, "name": Path(path).name, "lines": lines}
-
-
-def write_audit_page(file: Path, result: Result) -> None:
-    sets = enumerate(result["duplicates"][:_MOST_THUMBNAILS], 1)
-    cards = [
-        _card(path, f"Picture {number}") for number, each in sets for path in each["paths"][:3]
+def _curves(history: list[dict[str, float]]) -> list[str]:
+    return [
+        charts.curves(history, names, in_percent)
+        for names, in_percent in _CURVES
+        if any(names.keys() <= entry.keys() for entry in history)
     ]
-    verdict, shown = verdicts.audit_verdict(result), tables.audit_tables(result)
-    _write(file, "audit.html", result=result, verdict=verdict, tables=shown, cards=cards)
 
 
-def write_comparison_page(file: Path, summary: Result) -> None:
-    rows, points = summary["results"], summary["ni_points"]
-    measures = {"accuracy": "Accuracy", "worst_group_accuracy": "Worst-group accuracy"}
-    plots = [
-        charts.methods(summary, key, title) for key, title in measures.items() if key in rows[0]
-    ]
-    if summary["sweep"] and "ni" in rows[0]:
-        baseline = summary | {"results": [row for row in rows if row["method"] == "erm"]}
-        plots.append(charts.methods(baseline, "ni", "NI"))
-    if points:
-        plots.append(charts.shift_against_error(points, summary["ni_against_error"]))
-    titles = [f"{verdicts.method_name(row)} {row['value']}".strip() for row in rows]
-    _write(
+def write_comparison_page(file: Path, summary: Comparison) -> None:
+    summary = summary if "job" in summary else moved.completed(summary)
+    rows = summary["means"] or summary["results"]
+    titles = [f"{comparisons.method_name(row)} {row['value']}".strip() for row in rows]
+    grids = [layouts.grid(title, row["groups"]) for title, row in zip(titles, rows, strict=True)]
+    write_page(
         file,
         "comparison.html",
         metrics=summary,
-        verdict=verdicts.comparison_verdict(summary),
-        results=tables.comparison_table(summary),
-        plots=plots,
-        maps=[_accuracy_map(t, row["groups"]) for t, row in zip(titles, rows, strict=True)][
-            :_MOST_MAPS
-        ],
+        verdict=comparisons.comparison_verdict(summary),
+        results=comparisons.comparison_tables(summary),
+        plots=_comparison_plots(summary),
+        weakest=_weakest_by_method(summary),
+        grids=[each for each in grids if each][:_MOST_GRIDS],
     )
+
+
+def _comparison_plots(summary: Comparison) -> list[str]:
+    rows, sweep = summary["results"], comparisons.sweep_name(summary)
+    plots = []
+    for at, measure in enumerate(comparisons.measures(rows[0])):
+        points = [
+            (comparisons.method_name(row), row["value"], comparisons.measures(row)[at].estimate)
+            for row in rows
+        ]
+        plots.append(charts.methods(points, sweep, measure.name.capitalize(), True))
+    shifts = [
+        (BASELINE, r["value"], r["ni"]) for r in rows if r["method"] == BASELINE and "ni" in r
+    ]
+    if sweep and shifts:
+        plots.append(charts.methods(shifts, sweep, "NI", False))
+    if summary["ni_points"]:
+        plots.append(charts.shift_against_error(summary["ni_points"], summary["ni_against_error"]))
+    return plots
+
+
+def _weakest_by_method(summary: Comparison) -> TextTable:
+    """The groups that all methods together do worst on, so that the choice favours none."""
+    lines, results = [], comparisons.by_value(summary["means"] or summary["results"])
+    for value, rows in results.items():
+        by_name = [{phrases.group_name(group): group for group in row["groups"]} for row in rows]
+        for group in layouts.weakest(pool_groups(g for row in rows for g in row["groups"])):
+            name = phrases.group_name(group)
+            figures = [percent(each[name]["accuracy"]) if name in each else "" for each in by_name]
+            where = f", at {value}" if len(results) > 1 else ""
+            lines.append([name + where, f"{group['count'] // len(rows):,}", *figures])
+    header = ["", "Images", *map(comparisons.method_name, rows)]
+    return TextTable("Weakest groups", header, lines, "Percent, with images added up over seeds.")

@@ -1,11 +1,19 @@
 """Results as rows of text, which both the terminal and the pages show."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from dctvision.report.verdicts import Result, method_name
+from dctvision.scores.results import Metrics, Scores, Shift, held_out
 
 MOST_ROWS, MOST_COLUMNS = 100, 70
+_MEASURES = {
+    "Macro F1": "macro_f1",
+    "Mean of groups": "mean_group_accuracy",
+    "Worst group": "worst_group_accuracy",
+    "Worst of 10+": "worst_large_group_accuracy",
+    "10th percentile": "tenth_percentile_group_accuracy",
+    "Worst class": "worst_class_accuracy",
+}
 
 
 class TextTable(NamedTuple):
@@ -30,18 +38,11 @@ def percent(value: float | None) -> str:
     return "" if value is None else f"{100 * value:.1f}"
 
 
-def scores_table(runs: dict[str, Result]) -> TextTable:
-    """A row for each named set of scores."""
-    more = {
-        "Mean of groups": "mean_group_accuracy",
-        "Worst group": "worst_group_accuracy",
-        "Worst of 10+": "worst_large_group_accuracy",
-        "10th percentile": "tenth_percentile_group_accuracy",
-        "Worst class": "worst_class_accuracy",
-    }
-    more = {title: key for title, key in more.items() if any(key in each for each in runs.values())}
+def scores_table(named: Mapping[str, Any]) -> TextTable:
+    """A row for each named `Scores`."""
+    more = {title: key for title, key in _MEASURES.items() if any(key in s for s in named.values())}
     rows = []
-    for name, scores in runs.items():
+    for name, scores in named.items():
         overall = [percent(scores["accuracy"]), "–".join(map(percent, scores["interval"]))]
         rest = [percent(scores.get(key)) for key in more.values()]
         rows.append([name, f"{scores['count']:,}", *overall, *rest])
@@ -50,40 +51,27 @@ def scores_table(runs: dict[str, Result]) -> TextTable:
     )
 
 
-def scores_by_name(metrics: Result, baseline: Result | None = None) -> dict[str, Result]:
+def scores_by_name(metrics: Metrics, baseline: Metrics | None = None) -> dict[str, Scores]:
     if baseline:
-        return {each["method"]: each["test"] for each in (baseline, metrics)}
-    names = {"val": "val", "test": metrics.get("split", "test"), "unseen": "not trained on"}
-    return {name: metrics[key] for key, name in names.items() if key in metrics}
+        named = {str(each["method"]): held_out(each) for each in (baseline, metrics)}
+    elif metrics["job"] == "train":
+        named = {"val": metrics.get("val"), "test": metrics.get("test")}
+    elif "unseen" in metrics:
+        named = {"unseen": metrics["unseen"], "seen and unseen": metrics["test"]}
+    else:
+        named = {metrics["split"]: metrics["test"]}
+    return {name: scores for name, scores in named.items() if scores}
 
 
-def counts_tables(result: Result) -> list[TextTable]:
-    tables = []
-    for name, counts in result["counts"].items():
-        ratios = result.get("ratios", {}).get(name)
-        rows = [
-            [label, *map(str, row)] for label, row in zip(result["classes"], counts, strict=True)
-        ]
-        for row, ratio in zip(rows, ratios or (), strict=False):
-            row.insert(1, _ratio(ratio))
-        header = ["", *["Ratio"] * bool(ratios), *(result["contexts"] or ["Images"])]
-        tables.append(TextTable(f"{name}: {sum(map(sum, counts)):,} images", header, rows))
-    return tables
-
-
-def _ratio(value: float | None) -> str:
-    return "" if value is None else f"{value:.3g}:1" if value >= 1 else f"1:{1 / value:.3g}"
-
-
-def shift_table(shift: Result) -> TextTable:
+def shift_table(shift: Shift) -> TextTable:
     ranked = sorted(shift["classes"].items(), key=lambda pair: -pair[1]["ni"])
     rows = [
         [
             name,
-            *(f"{each[key]:.2f}" for key in ("ni", "floor", "per_feature")),
-            f"{each['p_value']:.3f}",
+            *map("{:.2f}".format, (s["ni"], s["floor"], s["per_feature"])),
+            f"{s['p_value']:.3f}",
         ]
-        for name, each in [("All classes", shift), *ranked]
+        for name, s in [("All classes", shift), *ranked]
     ]
     note = "The floor is what a random split of the same sizes gives; p is from such splits."
     return TextTable(
@@ -91,83 +79,15 @@ def shift_table(shift: Result) -> TextTable:
     )
 
 
-def comparison_table(summary: Result) -> TextTable:
-    first = summary["results"][0]
-    columns = {"Accuracy": "accuracy", "− erm": "accuracy_gain"}
-    if "worst_group_accuracy" in first:
-        columns |= {"Worst group": "worst_group_accuracy", "− erm ": "worst_group_accuracy_gain"}
-    sweep = [summary["sweep"].replace("_", " ").capitalize()] if summary["sweep"] else []
-    rows = []
-    for row in summary["results"]:
-        cells = [_estimate(row[key], key.endswith("gain")) for key in columns.values()]
-        shift = f"{row['ni']['mean']:.2f} ({row['floor']['mean']:.2f})" if "ni" in row else ""
-        rows.append([*[row["value"]] * len(sweep), method_name(row), *cells, shift])
-    title = f"Percent on {summary['split']}, over {len(summary['seeds'])} paired seeds"
-    note = "Means, with 95% intervals by Student's t. Differences are taken within each seed."
-    return TextTable(title, [*sweep, "Method", *columns, "NI (floor)"], rows, note, len(sweep) + 1)
+def failures_table(
+    failures: dict[str, str], title: str = "Files that could not be read"
+) -> TextTable:
+    return TextTable(title, ["File", "Reason"], [*failures.items()], "", 2)
 
 
-def _estimate(summary: Result, signed: bool) -> str:
-    if signed and not any(summary["values"]):
-        return ""
-    mean = f"{100 * summary['mean']:{'+' * signed}.1f}"
-    return mean if summary["half_width"] is None else f"{mean} ± {percent(summary['half_width'])}"
+def __getattr__(name: str) -> Any:
+    if name.startswith("__"):
+        raise AttributeError(name)
+    from dctvision.report import moved
 
-
-def failures_table(failures: dict[str, str]) -> TextTable:
-    return TextTable("Files that could not be read", ["File", "Reason"], [*failures.items()], "", 2)
-
-
-def audit_tables(result: Result) -> list[TextTable]:
-    copies = [
-        [
-            "exact" if each["exact"] else "near",
-            *(", ".join(each[key]) for key in ("splits", "labels")),
-            _paths(each["paths"]),
-        ]
-        for each in result["duplicates"]
-    ]
-    shortcuts = [
-        [name, percent(test["accuracy"]), percent(test["chance"]), f"{test['p_value']:.3f}"]
-        for name, test in result["shortcuts"].items()
-    ]
-    note = "Cross-validated accuracy in percent, with every class weighted alike."
-    tables = [
-        failures_table(result["unreadable"]),
-        TextTable("Duplicates", ["Kind", "Splits", "Labels", "Files"], copies, "", 4),
-        TextTable(
-            "Labels from file headers alone", ["", "Accuracy", "Chance", "p"], shortcuts, note
-        ),
-    ]
-    if imbalance := result["imbalance"]:
-        tables += counts_tables(imbalance | {"counts": {"To train on": imbalance["counts"]}})
-    return [table for table in tables if table.rows] + (
-        [shift_table(result["ni"])] if result["ni"] else []
-    )
-
-
-def _paths(paths: list[str], most: int = 6) -> str:
-    return "\n".join(paths[:most] + [f"and {len(paths) - most:,} more"] * (len(paths) > most))
-
-
-def bench_table(result: Result) -> TextTable:
-    titles = {
-        "decode_ms": "1 Decode, ms",
-        "augment_ms": "2 Augment, ms",
-        "train_load_first_pass": "3 Load for training, first pass",
-        "train_load": "3 Load for training, later",
-        "eval_load": "3 Load for evaluation",
-        "forward_backward": "4 Model, forward and backward",
-        "forward": "5 Model, forward",
-        "train": "6 Training pipeline",
-        "eval": "7 Evaluation pipeline",
-    }
-    rows: list[list[Any]] = []
-    for key, title in titles.items():
-        ours, theirs = (figures[key] for figures in result["pipelines"].values())
-        gain, style = (theirs / ours, ".2f") if key.endswith("_ms") else (ours / theirs, ",.1f")
-        rows.append([title, f"{ours:{style}}", f"{theirs:{style}}", f"{gain:.2f}×"])
-    title = (
-        f"Images per second: {result['model']} on {result['device']}, {result['threads']} threads"
-    )
-    return TextTable(title, ["", *result["pipelines"], "Speed-up"], rows)
+    return getattr(moved, name)

@@ -1,139 +1,170 @@
-"""What a result comes to, in a few sentences. The first is the headline."""
+"""What a model's scores come to, in a few sentences. The first is the headline.
+
+Every figure comes with its count and its interval. A sentence draws a conclusion only if that
+interval supports it, and only about a model that does better than chance.
+"""
 
 from typing import Any
 
-Result = dict[str, Any]
-_NOTABLE_GAP = 0.05
+from dctvision.report import phrases
+from dctvision.scores.accuracy import chance_of, is_above_chance
+from dctvision.scores.results import (
+    Calibration,
+    EvalMetrics,
+    Metrics,
+    Proportion,
+    Scores,
+    ShiftGap,
+    Slice,
+    WeakSpot,
+    held_out,
+)
+
+_NOTABLE = 0.05  # A smaller drop in accuracy, or error in confidence, is of little concern.
 
 
-def group_name(group: Result) -> str:
-    return f"{group['label']} in {group['context']}" if group["context"] else str(group["label"])
-
-
-def scores_verdict(metrics: Result, baseline: Result | None = None) -> list[str]:
-    name = next((name for name in ("test", "val") if name in metrics), None)
-    if name is None:
-        return ["No images were held out, so there is no score."]
-    scores, worst = metrics[name], metrics[name]["worst_group"]
-    kind = "" if "split" in metrics else "test " if name == "test" else "validation "
-    lines = [
-        f"{scores['accuracy']:.1%} of {scores['count']:,} {kind}images are classified correctly.",
-        f"The weakest {'group' if worst['context'] else 'class'} is {group_name(worst)}:"
-        f" {worst['accuracy']:.1%} of {worst['count']:,}.",
-    ]
-    if "familiar" in scores:
-        lines.insert(1, _leaning(scores["familiar"], scores["unfamiliar"]))
-    elif not worst["context"]:
-        lines.append("The data has no contexts. `dctvision contexts` can infer some.")
-    if baseline:
-        theirs = baseline[name]
-        lines.append(
-            f"On the same split, {baseline['method']} scores {theirs['accuracy']:.1%}, and"
-            f" {theirs['worst_group']['accuracy']:.1%} on its weakest group."
-        )
-    if seen := metrics.get("trained_on"):
-        rest = metrics.get("unseen")
-        others = (
-            f" On the other {rest['count']:,} it scores {rest['accuracy']:.1%}." if rest else ""
-        )
-        lines.insert(1, f"The model was trained on {seen:,} of these images.{others}")
-    if skipped := len(metrics["skipped"]):
-        unscored = f"; {scores['unscored']:,} of them would have been scored"
-        lines.append(f"{skipped:,} files could not be read and were skipped{unscored}.")
-    return lines + _cautions(metrics)
-
-
-def _leaning(familiar: Result, other: Result) -> str:
-    gap = familiar["accuracy"] - other["accuracy"]
-    if gap < -_NOTABLE_GAP:
-        finding = "It does worse where it had more to learn from"
-    elif gap < _NOTABLE_GAP:
-        finding = "It holds up when the context changes"
-    elif other["interval"][1] < familiar["interval"][0]:
-        finding = "It leans on context"
+def scores_verdict(metrics: Metrics, baseline: Metrics | None = None) -> list[str]:
+    scores = held_out(metrics)
+    if scores is None:
+        return ["No images were held out, so there is no score.", *phrases.cautions(metrics)]
+    if metrics["job"] == "eval":
+        lines = _evaluated(metrics)
     else:
-        finding = "There are too few images to tell whether it leans on context"
+        lines = [_headline(scores, "test images" if "test" in metrics else "validation images")]
+    if not is_of_training(metrics):
+        lines += _findings(metrics, scores)
+    if baseline and (theirs := held_out(baseline)):
+        lines.append(
+            f"On the same split, {baseline['method']} scores {phrases.measured(theirs)}. Its lowest"
+            f" score is on {_lowest(theirs)}."
+        )
+    return lines + _skipped(metrics) + phrases.cautions(metrics)
+
+
+def is_of_training(metrics: Metrics) -> bool:
+    """Whether the scores in the report include images that the model was trained on."""
+    return metrics["job"] == "eval" and metrics["trained_on"] > 0 and "unseen" not in metrics
+
+
+def _headline(scores: Scores, images: str) -> str:
     return (
-        f"{finding}: {familiar['accuracy']:.1%} in the contexts that training favoured, and"
-        f" {other['accuracy']:.1%} in the others."
+        f"{scores['accuracy']:.1%} of {scores['count']:,} {images} are classified correctly"
+        f" ({phrases.interval(scores)})."
     )
 
 
-def _cautions(result: Result) -> list[str]:
-    notes = {
-        "Targeted: training used unlabelled target images.": result.get("setting") == "Targeted",
-        "Oracle: validation followed the test distribution.": result.get("selection", {}).get(
-            "oracle"
-        ),
-        "The contexts were inferred, not given.": result["inferred_contexts"],
-    }
-    return [note for note, applies in notes.items() if applies]
-
-
-def comparison_verdict(summary: Result) -> list[str]:
-    key = "worst_group_accuracy" if "worst_group_accuracy" in summary["results"][0] else "accuracy"
-    measure, lines = key.replace("_", "-").replace("-accuracy", " accuracy"), []
-    for value in dict.fromkeys(row["value"] for row in summary["results"]):
-        base, *others = (row for row in summary["results"] if row["value"] == value)
-        where = f"At {summary['sweep'].replace('_', ' ')} {value}, " if summary["sweep"] else ""
-        best = max(others, key=lambda row: row[key]["mean"], default=None)
-        if best is None or best[f"{key}_gain"]["mean"] <= 0:
-            nothing = ", and no other method beats it" if others else ""
-            lines.append(f"{where}erm has a {measure} of {base[key]['mean']:.1%}{nothing}.")
-            continue
-        gain = best[f"{key}_gain"]
-        is_sure = gain["half_width"] is not None and gain["mean"] > gain["half_width"]
-        doubt = "" if is_sure else ", a gap that chance could explain"
-        lines.append(
-            f"{where}{method_name(best)} has the best {measure}: {best[key]['mean']:.1%}, against"
-            f" {base[key]['mean']:.1%} for erm{doubt}."
-        )
-    if summary["split"] == "val":
-        lines.append("There is no test split; these images also chose the checkpoints.")
-    return lines + _cautions(summary)
-
-
-def method_name(row: Result) -> str:
-    return str(row["method"]) + " (Targeted)" * (row["setting"] == "Targeted")
-
-
-def audit_alarms(result: Result) -> list[str]:
-    """One sentence for each kind of problem found."""
-    copies, imbalance, shift = result["duplicates"], result["imbalance"], result["ni"]
-    counts = {
-        "Files that cannot be read": len(result["unreadable"]),
-        "Pictures that leak between splits": sum(len(each["splits"]) > 1 for each in copies),
-        "Pictures with conflicting labels": sum(len(each["labels"]) > 1 for each in copies),
-        "Pictures with exact duplicates": sum(each["exact"] for each in copies),
-        "Pictures with near duplicates": sum(not each["exact"] for each in copies),
-    }
-    alarms = [f"{what}: {count:,}." for what, count in counts.items() if count]
-    if imbalance and imbalance["alarm"]:
-        alarms.append(f"Context predicts the class (Cramér's V is {imbalance['cramers_v']:.2f}).")
-    found = {name: test for name, test in result["shortcuts"].items() if test["alarm"]}
-    for name, test in found.items():
-        if name != "all three" or len(found) == 1:
-            alarms.append(
-                f"Shortcut: file headers ({name}) predict the label {test['accuracy']:.0%} of the"
-                f" time, where chance is {test['chance']:.0%}."
-            )
-    if shift and shift["alarm"]:
-        alarms.append(
-            f"Features shift between {shift['between']}: NI is {shift['ni']:.2f}, and its floor"
-            f" {shift['floor']:.2f}."
-        )
-    return alarms
-
-
-def audit_verdict(result: Result) -> list[str]:
-    if not result["alarms"]:
-        return [f"No problems were found in {result['count']:,} images."]
-    return [f"The {result['count']:,} images need attention.", *result["alarms"]]
-
-
-def bench_verdict(result: Result) -> list[str]:
+def _evaluated(metrics: EvalMetrics) -> list[str]:
+    uses = {"trained on": metrics["trained_on"], "validated on": metrics["validated_on"]}
+    seen = " and ".join(f"{use} {count:,}" for use, count in uses.items() if count)
+    if not seen:
+        return [_headline(metrics["test"], "images")]
+    if "unseen" not in metrics:
+        return [
+            f"None of these images is new to the model: it was {seen} of them.",
+            f"It scores {phrases.measured(metrics['test'])}, which may flatter it.",
+        ]
     return [
-        f"With {name}, the {figures['train_limit']} limits training, and the"
-        f" {figures['eval_limit']} limits evaluation."
-        for name, figures in result["pipelines"].items()
+        _headline(metrics["unseen"], "unseen images"),
+        f"The model was {seen} more, which the findings leave out. With them, it scores"
+        f" {phrases.measured(metrics['test'])}.",
     ]
+
+
+def _findings(metrics: Metrics, scores: Scores) -> list[str]:
+    chance = chance_of(scores)
+    shift = _shift(scores["shift"], chance) if "shift" in scores else []
+    if not is_above_chance(scores):
+        # A model that has learnt only the context is at chance on a balanced test set.
+        leaning = shift if shift and _is_drop(scores["shift"], chance) else []
+        return [f"That is not clearly above chance, which is {chance:.1%}.", *leaning]
+    spots = {spot["label"]: spot for spot in reversed(scores.get("weak_spots", []))}
+    weak = [_weak_spot(spot, metrics["inferred_contexts"]) for spot in spots.values()]
+    if not any(spot["context"] == scores["worst_group"]["context"] for spot in spots.values()):
+        weak.append(f"Its lowest score is on {_lowest(scores)}.")
+    return [
+        *shift,
+        *weak,
+        *map(_slice, metrics.get("slices", [])[:1]),
+        *(_confidence(scores["calibration"], scores) if "calibration" in scores else []),
+    ]
+
+
+def _lowest(scores: Scores) -> str:
+    worst = scores["worst_group"]
+    return f"{phrases.group_name(worst)}: {phrases.measured(worst)}"
+
+
+def _is_drop(gap: ShiftGap, chance: float) -> bool:
+    low, high = gap["interval"]
+    return low > 0 and high >= _NOTABLE and gap["reference"]["interval"][0] > chance
+
+
+def _shift(gap: ShiftGap, chance: float) -> list[str]:
+    before, after = phrases.share(gap["reference"]), phrases.share(gap["subject"])
+    drop = f"Class for class, that is {phrases.drop(gap)}."
+    if gap["between"] == "splits":
+        finding = f"It does worse here than on its validation images: {after}, against {before}."
+        return [f"{finding} {drop}"] if _is_drop(gap, chance) else []
+    source = " (validation images)" if gap["uses_validation"] else ""
+    return [
+        f"{_leaning(gap, chance)}: {before} in the contexts that training favoured{source}, and"
+        f" {after} in the others. {drop}"
+    ]
+
+
+def _leaning(gap: ShiftGap, chance: float) -> str:
+    before, after = (side["interval"][0] > chance for side in (gap["reference"], gap["subject"]))
+    if _is_drop(gap, chance):
+        return "It leans on context"
+    if after and gap["interval"][1] < 0 and gap["interval"][0] <= -_NOTABLE:
+        return "It does worse where it had more to learn from"
+    if before and after and gap["interval"][1] < _NOTABLE:
+        return "It holds up when the context changes"
+    return "There are too few images to tell whether context matters"
+
+
+def _weak_spot(spot: WeakSpot, is_inferred: bool) -> str:
+    name = phrases.group_name(spot)
+    if not spot["context"]:
+        finding, rest = f"The class {name} is a hard one", "the other classes"
+    else:
+        kind = "a hard slice" if is_inferred else "a weak spot"
+        finding, rest = f"The group {name} is {kind}", "the rest of its class"
+    return (
+        f"{finding}: {phrases.share(spot['subject'])}, against {phrases.share(spot['reference'])}"
+        f" in {rest}. That is {phrases.drop(spot)}."
+    )
+
+
+def _slice(found: Slice) -> str:
+    return f"It fails on a slice: {phrases.slice_name(found)}. {phrases.confirmation(found)}"
+
+
+def _confidence(calibration: Calibration, scores: Proportion) -> list[str]:
+    mean, (low, high) = calibration["confidence"], calibration["accuracy_interval"]
+    if low <= mean <= high or abs(mean - scores["accuracy"]) < _NOTABLE:
+        return []
+    return [
+        f"It is {'over' if mean > high else 'under'}confident: its mean confidence is {mean:.1%},"
+        f" at an accuracy of {phrases.share(scores)} (99% interval {low:.1%} to {high:.1%})."
+    ]
+
+
+def _skipped(metrics: Metrics) -> list[str]:
+    skipped, scores = len(metrics["skipped"]), metrics.get("test") or held_out(metrics)
+    if not skipped or not scores:
+        return []
+    if metrics["job"] == "eval" and metrics["from_file"]:
+        return [f"The file has no answer for {skipped:,} more images, which are left out."]
+    return [
+        f"{skipped:,} files could not be read and were skipped; {scores['unscored']:,} of them"
+        " would have been scored."
+    ]
+
+
+def __getattr__(name: str) -> Any:
+    if name.startswith("__"):
+        raise AttributeError(name)
+    from dctvision.report import moved
+
+    return getattr(moved, name)

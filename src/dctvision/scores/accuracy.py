@@ -1,94 +1,106 @@
-"""Accuracy overall and by group, with what is needed to judge it: counts and intervals."""
+"""Accuracy overall, by class and by group, with the counts and intervals to judge it by."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
+from dctvision.scores.intervals import proportion
+from dctvision.scores.results import ClassScores, Confusion, Group, GroupSizes, Scores
 
 LARGE_GROUP = 10  # A smaller group's accuracy is mostly noise.
-_Z = 1.959964  # For 95% intervals.
+_MOST_CONFUSIONS = 1000
 
 
-def score(data: Dataset, predicted: Array) -> dict[str, Any]:
+def score(data: Dataset, predicted: Array) -> Scores:
     """Score one prediction per row; -1 marks an image that could not be read."""
     scored = predicted >= 0
-    cells = int(np.prod(data.grid))
-    counts = np.bincount(data.groups[scored], minlength=cells).reshape(data.grid)
-    right = np.bincount(data.groups[predicted == data.labels], minlength=cells).reshape(data.grid)
-    by_class = right.sum(1)[counts.any(1)] / counts.sum(1)[counts.any(1)]
-    by_group, sizes = right[counts > 0] / counts[counts > 0], counts[counts > 0]
-    groups = [_describe(data, cell, right, counts) for cell in zip(*counts.nonzero(), strict=True)]
-    result = {
-        "accuracy": float(right.sum() / counts.sum()),
-        "interval": wilson(right.sum(), counts.sum()),
-        "count": int(counts.sum()),
+    labels, answers = data.labels[scored].astype(np.int64), predicted[scored]
+    groups = _groups(data, data.groups[scored], labels == answers)
+    classes = _classes(data.classes, labels, answers)
+    by_group, sizes = np.array([(each["accuracy"], each["count"]) for each in groups]).T
+    scores: Scores = {
+        **proportion(np.sum(labels == answers), len(labels)),
         "unscored": int(np.sum(~scored)),
+        "chance": _chance(labels, answers, len(data.classes)),
+        "macro_f1": float(np.mean([each["f1"] for each in classes.values()])),
         "mean_group_accuracy": float(by_group.mean()),
-        "worst_class_accuracy": float(by_class.min()),
+        "worst_class_accuracy": min(each["recall"] for each in classes.values()),
+        "worst_group": groups[np.lexsort((-sizes, by_group))[0]],
+        "groups": groups,
+        "classes": classes,
+        "confusions": _confusions(data.classes, labels, answers),
     }
     if data.context_names:
         large = by_group[sizes >= LARGE_GROUP]
-        result |= {
-            "worst_group_accuracy": float(by_group.min()),
-            "worst_large_group_accuracy": float(large.min()) if len(large) else None,
-            "tenth_percentile_group_accuracy": float(np.quantile(by_group, 0.1)),
+        scores["worst_group_accuracy"] = float(by_group.min())
+        scores["worst_large_group_accuracy"] = float(large.min()) if len(large) else None
+        scores["tenth_percentile_group_accuracy"] = float(np.quantile(by_group, 0.1))
+    return scores
+
+
+def _groups(data: Dataset, groups: Array, is_right: Array) -> list[Group]:
+    cells, members, counts = np.unique(groups, return_inverse=True, return_counts=True)
+    classes, contexts = data.classes, data.context_names or [None]
+    places = zip(*np.divmod(cells, len(contexts)), strict=True)
+    return [
+        {"label": classes[label], "context": contexts[context], **proportion(right, count)}
+        for (label, context), right, count in zip(
+            places, np.bincount(members, is_right).tolist(), counts.tolist(), strict=True
+        )
+    ]
+
+
+def _classes(names: list[str], labels: Array, answers: Array) -> dict[str, ClassScores]:
+    """Only the classes that have images."""
+    columns = (labels, answers, labels[labels == answers])
+    totals = [np.bincount(each, minlength=len(names)).tolist() for each in columns]
+    return {
+        name: {
+            "count": count,
+            "precision": right / said if said else None,
+            "recall": right / count,
+            "f1": 2 * right / (count + said),
         }
-    return result | {"worst_group": groups[np.lexsort((-sizes, by_group))[0]], "groups": groups}
-
-
-def _describe(data: Dataset, cell: tuple[int, ...], right: Array, counts: Array) -> dict[str, Any]:
-    return {
-        "label": data.classes[cell[0]],
-        "context": data.context_names[cell[1]] if data.context_names else None,
-        "count": int(counts[cell]),
-        "accuracy": float(right[cell] / counts[cell]),
-        "interval": wilson(right[cell], counts[cell]),
+        for name, count, said, right in zip(names, *totals, strict=True)
+        if count
     }
 
 
-def wilson(right: float, count: float) -> list[float]:
-    """The 95% interval of a proportion."""
-    middle, weight = right + _Z**2 / 2, count + _Z**2
-    half = _Z * math.sqrt(right * (count - right) / count + _Z**2 / 4)
-    return [max(float((middle - half) / weight), 0.0), min(float((middle + half) / weight), 1.0)]
-
-
-def summarize(values: Sequence[float]) -> dict[str, Any]:
-    """The mean over seeds, and the half-width of its 95% interval by Student's t."""
-    from scipy import stats
-
-    half = (
-        float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)) if len(values) > 1 else None
+def _confusions(names: list[str], labels: Array, answers: Array) -> list[Confusion]:
+    pairs, counts = np.unique(
+        (labels * len(names) + answers)[labels != answers], return_counts=True
     )
-    return {"mean": float(np.mean(values)), "half_width": half, "values": list(map(float, values))}
+    kept = np.argsort(-counts, kind="stable")[:_MOST_CONFUSIONS]
+    return [
+        {"label": names[pair // len(names)], "predicted": names[pair % len(names)], "count": count}
+        for pair, count in zip(pairs[kept].tolist(), counts[kept].tolist(), strict=True)
+    ]
 
 
-def context_gap(scores: dict[str, Any], trained: dict[str, Any]) -> dict[str, Any]:
-    """Accuracy in each class's familiar contexts and in its others, if it was scored in both.
-
-    A context is familiar if training had at least half as many images of the class there as in its
-    commonest context. `trained` maps class, then context, to that number.
-    """
-    totals = {"familiar": np.zeros(2), "unfamiliar": np.zeros(2)}
-    for group in scores["groups"]:
-        seen = trained.get(group["label"], {})
-        is_familiar = 2 * seen.get(group["context"], 0) >= max(seen.values(), default=0)
-        right = round(group["accuracy"] * group["count"])
-        totals["familiar" if is_familiar else "unfamiliar"] += right, group["count"]
-    if not all(count for _, count in totals.values()):
-        return {}
-    return {
-        key: {"accuracy": right / count, "interval": wilson(right, count), "count": int(count)}
-        for key, (right, count) in totals.items()
-    }
+def _chance(labels: Array, answers: Array, classes: int) -> float:
+    """Shuffling the answers says nothing if all images are of one class, so then it is a guess."""
+    truth, said = (np.bincount(each, minlength=classes) / len(each) for each in (labels, answers))
+    return float(truth @ said) if truth.max() < 1 else 1 / classes
 
 
-def named_counts(data: Dataset) -> dict[str, dict[str, int]]:
-    """The size of every group that has images, by class and context."""
+def is_above_chance(scores: Scores) -> bool:
+    return scores["interval"][0] > chance_of(scores)
+
+
+def chance_of(scores: Scores) -> float:
+    """0.1.0 did not record it."""
+    return scores.get("chance", 1 / len({group["label"] for group in scores["groups"]}))
+
+
+def right_and_count(group: Group) -> Array:
+    return np.array([round(group["accuracy"] * group["count"]), group["count"]])
+
+
+def named_counts(data: Dataset) -> GroupSizes:
+    """The size of every group that has images."""
     contexts = data.context_names or [""]
     return {
         label: {contexts[k]: int(row[k]) for k in np.flatnonzero(row)}
@@ -96,13 +108,21 @@ def named_counts(data: Dataset) -> dict[str, dict[str, int]]:
     }
 
 
-def pool_groups(runs: Sequence[Sequence[dict[str, Any]]]) -> list[dict[str, Any]]:
-    """Add up each group's images over several runs."""
-    totals: dict[tuple[str, str], Array] = {}
-    for group in (group for groups in runs for group in groups):
-        key, count = (group["label"], group["context"]), group["count"]
-        totals[key] = totals.get(key, 0) + np.array([round(group["accuracy"] * count), count])
+def pool_groups(groups: Iterable[Group]) -> list[Group]:
+    """Add up the images of groups that have the same class and context."""
+    totals: dict[tuple[str, str | None], Array] = {}
+    for group in (g for each in groups for g in (each if isinstance(each, list) else [each])):
+        key = group["label"], group["context"]
+        totals[key] = totals.get(key, 0) + right_and_count(group)
     return [
-        {"label": label, "context": context, "count": int(count), "accuracy": float(right / count)}
-        for (label, context), (right, count) in totals.items()
+        {"label": label, "context": context, **proportion(*total)}
+        for (label, context), total in totals.items()
     ]
+
+
+def __getattr__(name: str) -> Any:
+    if name.startswith("__"):
+        raise AttributeError(name)
+    from dctvision.scores import comparison
+
+    return getattr(comparison, name)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
 from dctvision.common.seeds import place_in_group
+from dctvision.scores.results import ClassShift, Correlation, Shift
 
 PERMUTATIONS = 999
 MOST_PER_CLASS = 200  # On each side. Callers need not compute features for more.
@@ -54,13 +55,13 @@ def _index(sums: Array, first: int, second: int) -> Array:
 
 def measure_shift(
     train: tuple[Array, Array], test: tuple[Array, Array], classes: Sequence[str], seed: int = 0
-) -> dict[str, Any] | None:
+) -> Shift | None:
     """NI per class and overall, from each side's (features, labels). None if no class has both.
 
     `floor` is the root mean square of NI over random splits of the same sizes, and `p_value` the
     share of those splits that reach the NI observed.
     """
-    rng, per_class, chance = np.random.default_rng(seed), {}, []
+    rng, per_class, chance = np.random.default_rng(seed), dict[str, ClassShift](), []
     cost = (len(train[1]) + len(test[1])) * train[0].shape[1]
     rounds = int(np.clip(_PERMUTATION_BUDGET // max(cost, 1), 199, PERMUTATIONS))
     for label, name in enumerate(classes):
@@ -80,10 +81,15 @@ def measure_shift(
             }
     if not per_class:
         return None
-    keys = ("ni", "floor", "per_feature")
-    overall = {key: float(np.mean([each[key] for each in per_class.values()])) for key in keys}
-    p_value = _p_value(overall["ni"], np.mean(chance, 0))
-    return overall | {"p_value": p_value, "classes": per_class}
+    figures = [(each["ni"], each["floor"], each["per_feature"]) for each in per_class.values()]
+    ni, floor, per_feature = np.mean(figures, 0).tolist()
+    return {
+        "ni": ni,
+        "floor": floor,
+        "per_feature": per_feature,
+        "p_value": _p_value(ni, np.mean(chance, 0)),
+        "classes": per_class,
+    }
 
 
 def _p_value(observed: float, chance: Array) -> float:
@@ -95,7 +101,7 @@ def sample_per_class(labels: Array, seed: int = 0) -> Array:
     return place_in_group(labels, seed) < MOST_PER_CLASS
 
 
-def correlate(ni: Sequence[float], error: Sequence[float]) -> dict[str, float] | None:
+def correlate(ni: Sequence[float], error: Sequence[float]) -> Correlation | None:
     """Pearson's r between NI and error, if there are three points and both vary."""
     from scipy.stats import pearsonr
 

@@ -1,11 +1,30 @@
 """How a model is scored."""
 
-from typing import Literal
+from typing import ClassVar, Literal, Self
+
+from pydantic import model_validator
 
 from dctvision.settings.data import DataSettings
 from dctvision.settings.training import MachineSettings
 
 
 class EvalSettings(MachineSettings, DataSettings):
+    heading: ClassVar[str] = "Evaluation"
+
     split: Literal["train", "val", "test", "all"] | None = None
     """Which images to score. By default the test split, or else val, or else all."""
+    predictions: str | None = None
+    """Score this CSV file in place of a model. Its columns are path,predicted[,confidence]."""
+    slices: bool = True
+    """Look for sets of similar images on which the model fails."""
+    slice_model: str | None = None
+    """The pretrained model that says which images are similar. By default the one that is scored,
+    or for --predictions a ViT-S."""
+    describe_with: str | None = None
+    """A model like CLIP that describes slices in words, such as google/siglip-base-patch16-224."""
+
+    @model_validator(mode="after")
+    def _needs_slices(self) -> Self:
+        if not self.slices and (self.slice_model or self.describe_with):
+            raise ValueError("--slice-model and --describe-with have no use with --no-slices.")
+        return self

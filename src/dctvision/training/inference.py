@@ -1,11 +1,12 @@
 """Running a model over a data set, once per image, on any number of ranks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from dctvision.base.console import progress
 from dctvision.base.errors import InputError
@@ -14,7 +15,41 @@ from dctvision.data.dataset import Dataset
 from dctvision.loading.batches import BaseLoader
 from dctvision.models.classifier import Classifier
 from dctvision.scores.accuracy import score
+from dctvision.scores.results import Scores
 from dctvision.training.machine import Machine, gather, merge_over_ranks
+
+
+class NotFiniteError(InputError):
+    """A model's output is NaN or infinite."""
+
+
+class Answers(NamedTuple):
+    """What a model makes of one batch, in float32 on its device."""
+
+    rows: Array
+    embeddings: Tensor
+    """The encoder's output."""
+    features: Tensor
+    """The head's input, which is the same unless the model has a neck."""
+    logits: Tensor
+
+    def top(self, count: int) -> tuple[Array, Array]:
+        """(image, count): the likeliest classes, and their probabilities. The first wins a tie."""
+        if count == 1:
+            classes = self.logits.argmax(1, keepdim=True)
+        else:
+            classes = self.logits.argsort(dim=1, descending=True, stable=True)[:, :count]
+        return classes.cpu().numpy(), self.logits.softmax(1).gather(1, classes).cpu().numpy()
+
+
+class Kept(NamedTuple):
+    """A vector for each of some rows, which are in order."""
+
+    rows: Array
+    vectors: Array
+
+
+_NONE_KEPT = Kept(np.empty(0, np.int64), np.empty((0, 0), np.float32))
 
 
 @dataclass(frozen=True)
@@ -23,47 +58,108 @@ class Outputs:
     predicted: Array
     """For each row a class number, or -1 if the image could not be read."""
     confidence: Array
-    features: Array
-    """The head's inputs, for `feature_rows`."""
-    feature_rows: Array
+    """NaN where it is not known."""
+    kept_features: Kept = _NONE_KEPT
+    kept_embeddings: Kept = _NONE_KEPT
 
-    def score(self) -> dict[str, Any]:
+    @property
+    def features(self) -> Array:
+        """The head's inputs, for `feature_rows`."""
+        return self.kept_features.vectors
+
+    @property
+    def feature_rows(self) -> Array:
+        return self.kept_features.rows
+
+    def require_answers(self) -> None:
         if (self.predicted < 0).all():
             raise InputError(f"None of the {len(self.data):,} images to score could be read.")
+
+    def score(self) -> Scores:
+        self.require_answers()
         return score(self.data, self.predicted)
 
     def labelled_features(self) -> tuple[Array, Array]:
         return self.features, self.data.labels[self.feature_rows]
 
+    def subset(self, mask: Array) -> "Outputs":
+        place = np.cumsum(mask) - 1
+        kept = (
+            Kept(place[rows[mask[rows]]], vectors[mask[rows]])
+            for rows, vectors in (self.kept_features, self.kept_embeddings)
+        )
+        return Outputs(self.data.subset(mask), self.predicted[mask], self.confidence[mask], *kept)
+
 
 @torch.no_grad()
+def stream(model: Classifier, loader: BaseLoader, machine: Machine) -> Iterator[Answers]:
+    """This rank's batches, as they are done. The loader must yield row numbers."""
+    model.eval()
+    for images, _, rows in loader:
+        with machine.autocast():
+            embeddings = model.encoder(images)
+            features = model.neck(embeddings)
+        logits = model.head(features.float())  # In 16 bits, logits tie and confidence is coarse.
+        if not (is_finite := logits.isfinite().all(1).cpu()).all():
+            raise NotFiniteError(
+                f"The model's output for {loader.dataset.paths[int(rows[~is_finite][0])]} is not"
+                " a finite number. If its training diverged, train it again with a lower --lr."
+            )
+        yield Answers(rows.numpy(), embeddings.float(), features.float(), logits)
+
+
 def infer(
     model: Classifier,
     loader: BaseLoader,
     machine: Machine,
     keep_features: Array | bool = False,
     give_up: Callable[[], bool] = lambda: False,
+    *,
+    keep_embeddings: Array | bool = False,
 ) -> Outputs:
-    """`keep_features` is a mask of rows. The loader must yield row numbers."""
-    model.eval()
-    data, parts = loader.dataset, []
-    keep = np.broadcast_to(keep_features, len(data))
+    """Every row's answer, on every rank. Each `keep_` argument is a mask of rows."""
+    data = loader.dataset
+    masks = [np.broadcast_to(m, len(data)) for m in (keep_features, keep_embeddings)]
+    parts = _on_all_ranks(_parts(model, loader, machine, masks, give_up))
+    merge_over_ranks(loader.failures)
+    predicted, confidence = np.full(len(data), -1), np.zeros(len(data), np.float32)
+    if not parts:
+        return Outputs(data, predicted, confidence)
+    rows, classes, probabilities, *vectors = map(np.concatenate, zip(*parts, strict=True))
+    predicted[rows], confidence[rows] = classes[:, 0], probabilities[:, 0]
+    kept = (_in_order(rows[mask[rows]], each) for mask, each in zip(masks, vectors, strict=True))
+    return Outputs(data, predicted, confidence, *kept)
+
+
+def _parts(
+    model: Classifier,
+    loader: BaseLoader,
+    machine: Machine,
+    masks: list[Array],
+    give_up: Callable[[], bool],
+) -> Iterator[list[Array]]:
     with progress("Scoring", len(loader)) as advance:
-        for images, _, rows in loader:
-            with machine.autocast():
-                features = model.features(images)
-                confidence, predicted = model.head(features).float().softmax(1).max(1)
-            kept = features[np.flatnonzero(keep[rows.numpy()])].float()
-            parts.append([each.cpu().numpy() for each in (rows, predicted, confidence, kept)])
+        for batch in stream(model, loader, machine):
+            wanted = zip((batch.features, batch.embeddings), masks, strict=True)
+            kept = [each[np.flatnonzero(mask[batch.rows])].cpu().numpy() for each, mask in wanted]
+            yield [batch.rows, *batch.top(1), *kept]
             advance()
             if give_up():
                 break
-    parts = [part for share in gather(parts) for part in share]
-    merge_over_ranks(loader.failures)
-    classes, confidences = np.full(len(data), -1), np.zeros(len(data), np.float32)
-    if not parts:
-        return Outputs(data, classes, confidences, np.empty((0, 0)), classes[:0])
-    done, classes_done, confidences_done, all_kept = map(np.concatenate, zip(*parts, strict=True))
-    classes[done], confidences[done] = classes_done, confidences_done
-    order = np.argsort(done[keep[done]])
-    return Outputs(data, classes, confidences, all_kept[order], done[keep[done]][order])
+
+
+def _on_all_ranks(parts: Iterator[list[Array]]) -> list[list[Array]]:
+    """If one rank's outputs are not finite, all ranks stop, and none is left waiting."""
+    try:
+        ours, problem = list(parts), ""
+    except NotFiniteError as error:
+        ours, problem = [], str(error)
+    shares, problems = zip(*gather((ours, problem)), strict=True)
+    if any(problems):
+        raise NotFiniteError(max(problems))
+    return [part for share in shares for part in share]
+
+
+def _in_order(rows: Array, vectors: Array) -> Kept:
+    order = np.argsort(rows)
+    return Kept(rows[order], vectors[order])

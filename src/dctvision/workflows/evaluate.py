@@ -1,83 +1,145 @@
-"""Scoring a finished run on labelled images."""
+"""Scoring a run, anyone's model, or a file of predictions, on labelled images."""
 
-import os
+import re
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dctvision.base.files import StrPath, refuse_existing, write_json
+from dctvision.base.console import notice
+from dctvision.base.errors import InputError
+from dctvision.base.files import StrPath, write_json
 from dctvision.base.ranks import is_first_rank
+from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
 from dctvision.report.pages import write_scores_page
-from dctvision.scores.accuracy import named_counts, score
-from dctvision.scores.non_iid import sample_per_class
+from dctvision.report.verdicts import is_of_training
+from dctvision.scores.results import EvalMetrics
+from dctvision.settings.data import DataSettings
 from dctvision.settings.evaluation import EvalSettings
-from dctvision.training.feeding import Feeder
-from dctvision.training.inference import Outputs, infer
-from dctvision.training.machine import Machine, on_first_rank
-from dctvision.training.run import EVALUATIONS, METRICS, REPORT, Run
-from dctvision.workflows.common import Data, Result, has_inferred_contexts, open_data
-from dctvision.workflows.models import trained_feeder
-from dctvision.workflows.scoring import describe_run, scores_of, shift_of
+from dctvision.settings.training import DEFAULT_MODEL, TrainSettings
+from dctvision.sources.locations import name_of, real
+from dctvision.training.inference import Kept, Outputs
+from dctvision.training.machine import Machine
+from dctvision.training.run import EVALUATIONS, METRICS, REPORT
+from dctvision.workflows.common import Data, has_inferred_contexts, open_data
+from dctvision.workflows.models import fixed_extractor
+from dctvision.workflows.outputs import EVALUATION, claim_folder
+from dctvision.workflows.predictions import PREDICTIONS, write_predictions
+from dctvision.workflows.scoring import scores_of
+from dctvision.workflows.slicing import may_have_slices, slices_of, to_search
+from dctvision.workflows.subjects import NEW, RunSubject, Subject, open_subject
+from dctvision.workflows.words import Describer
 
 
 def evaluate(
-    run: StrPath, data: Data, out: StrPath | None = None, *, overwrite: bool = False, **options: Any
-) -> Result:
-    """Score a run on labelled data, and write `metrics.json` and `report.html`.
+    run: StrPath | None = None,
+    data: Data | None = None,
+    out: StrPath | None = None,
+    *,
+    overwrite: bool = False,
+    **options: Any,
+) -> EvalMetrics:
+    """Score a model, and write `metrics.json`, `predictions.csv` and `report.html`.
 
-    The scores are under `test`. If the run trained on some of the images, `unseen` has the scores
-    without them. Options are those of `EvalSettings`.
+    The scores are under `test`. If a run trained or validated on some of the images, `unseen` has
+    the scores without them, and the report is about those.
+
+    Args:
+        run: A run, an export, or a timm model whose classes include the data's. None if the
+            option `predictions` names a file of answers.
+        options: Those of `EvalSettings`.
     """
-    opened, chosen = Run.open(run), EvalSettings.load(**options)
-    source = open_data(data, chosen)
-    name = chosen.split or next((s for s in ("test", "val") if len(source.rows_of(s))), "all")
-    scored = (source if name == "all" else source.split(name)).with_classes(opened.classes)
-    folder = Path(out) if out else opened.folder / EVALUATIONS / _label(source, name, chosen)
-    with Machine(chosen.device).joined():
-        on_first_rank(lambda: refuse_existing(folder, overwrite or out is None))
-        feeder, own = trained_feeder(opened, chosen), opened.data()
-        outputs, training = _outputs(feeder, scored), own.split("train")
-        trained, seen = named_counts(training), set(training.paths)
-        is_new = np.array([path not in seen for path in scored.paths])
-        metrics = describe_run(opened) | {"data": source.name, "split": name, "out": str(folder)}
-        metrics |= {
-            "inferred_contexts": has_inferred_contexts(scored),
-            "trained_on": int(np.sum(~is_new)),
-        }
-        metrics["train"] = {"count": len(training), "groups": trained}
-        shares_contexts = set(scored.context_names) & set(training.context_names)
-        metrics["test"] = scores_of(outputs, trained if shares_contexts else {})
-        if not is_new.all() and (outputs.predicted[is_new] >= 0).any():
-            metrics["unseen"] = score(scored.subset(is_new), outputs.predicted[is_new])
-        metrics["skipped"] = dict(feeder.failures)
-        if is_new.all() and os.path.exists(training.paths[0]):
-            metrics["ni"] = _shift(feeder, own, outputs)
-        if is_first_rank():
-            write_json(folder / METRICS, metrics)
-            write_scores_page(folder / REPORT, metrics, {"test": outputs})
+    chosen = EvalSettings.load(**options)
+    if data is None or (run is None) == (chosen.predictions is None):
+        raise InputError("eval takes a model and the data, or --predictions FILE and the data.")
+    source = open_data(data, chosen).require_labels()
+    split = chosen.split or next((s for s in ("test", "val") if len(source.rows_of(s))), "all")
+    machine = Machine(chosen.device)
+    with machine.joined():
+        subject = open_subject(run, source if split == "all" else source.split(split), chosen)
+        target = Path(out) if out else _usual_folder(subject, source, split, chosen)
+        inputs = [source, chosen.predictions]
+        with claim_folder(target, EVALUATION, overwrite or not out, inputs) as folder:
+            describer = Describer(name, machine.device) if (name := chosen.describe_with) else None
+            outputs, uses = subject.answer(), subject.uses()
+            metrics, shown = _score(subject, outputs, uses, split, str(target))
+            scores = metrics.get("unseen", metrics["test"])
+            if chosen.slices and not is_of_training(metrics):
+                searched = may_have_slices(scores) and _with_embeddings(shown, chosen)
+                metrics["slices"] = (
+                    slices_of(searched, chosen.threads, describer) if searched else []
+                )
+            if is_first_rank():
+                splits = np.where(uses == NEW, _own_splits(outputs.data, split), uses)
+                write_predictions(folder / PREDICTIONS, [(outputs, splits)])
+                write_json(folder / METRICS, metrics)
+                write_scores_page(folder / REPORT, metrics, {"test": shown})
     return metrics
 
 
-def _label(data: Dataset, split: str, chosen: EvalSettings) -> str:
-    path = Path(data.name).resolve()
-    identity = zlib.crc32(repr((path, chosen.layout, chosen.context)).encode())
-    return f"{path.stem[:40]}-{split}-{identity:08x}"
+def _usual_folder(subject: Subject, data: Dataset, split: str, chosen: EvalSettings) -> Path:
+    """The same evaluation gets the same folder, and replaces its earlier self."""
+    is_run = isinstance(subject, RunSubject)
+    names = [subject.origin["model"]] * (not is_run) + [real(data.name)]
+    how = [getattr(chosen, key) for key in DataSettings.model_fields]
+    identity = zlib.crc32(repr((names, how)).encode(errors="replace"))
+    stems = [re.sub(r"[^\w-]+", "_", name_of(name).partition(".")[0])[:40] for name in names]
+    parent = subject.run.folder if isinstance(subject, RunSubject) else Path("runs")
+    return parent / EVALUATIONS / "-".join([*stems, split, f"{identity:08x}"])
 
 
-def _outputs(feeder: Feeder, data: Dataset) -> Outputs:
-    loader = feeder.images(data, index=False)
-    return infer(feeder.model, loader, feeder.machine, sample_per_class(data.labels))
+def _score(
+    subject: Subject, outputs: Outputs, uses: Array, split: str, out: str
+) -> tuple[EvalMetrics, Outputs]:
+    """Also return the outputs that the report is about."""
+    is_new, trained = uses == NEW, subject.trained()
+    sizes = trained["groups"] if trained else {}
+    val = subject.validation_scores()
+    metrics: EvalMetrics = {
+        **subject.origin,
+        "job": "eval",
+        "data": outputs.data.name,
+        "split": split,
+        "out": out,
+        "from_file": subject.from_file,
+        "inferred_contexts": has_inferred_contexts(outputs.data),
+        "trained_on": int(np.sum(uses == "train")),
+        "validated_on": int(np.sum(uses == "val")),
+        "test": scores_of(outputs, sizes, val if is_new.all() else None),
+        "skipped": dict(subject.failures),
+    }
+    if trained:
+        metrics["train"] = trained
+    if (outputs.predicted[is_new] < 0).all():
+        return metrics, outputs
+    if not is_new.all():
+        outputs = outputs.subset(is_new)
+        metrics["unseen"] = scores_of(outputs, sizes, val)
+    metrics["ni"] = subject.shift(outputs)
+    return metrics, outputs
 
 
-def _shift(feeder: Feeder, own: Dataset, outputs: Outputs) -> Result | None:
-    train = own.split("train")
-    if feeder.settings.freeze:
-        return shift_of(feeder, train, None, outputs)
-    val = own.subset(own.rows_of("val"))
-    if not len(val) or set(val.paths) & set(outputs.data.paths):
-        return None
-    sample = val.subset(sample_per_class(val.labels))
-    return shift_of(feeder, train, _outputs(feeder, sample), outputs)
+def _own_splits(data: Dataset, split: str) -> Array | str:
+    if data.has_splits:
+        return data.column("split").astype(object)
+    return "test" if split == "all" else split
+
+
+def _with_embeddings(outputs: Outputs, chosen: EvalSettings) -> Outputs:
+    """A pretrained model's, if one is named, or if a file of predictions has brought none."""
+    if not (chosen.slice_model or chosen.predictions):
+        return outputs
+    try:
+        settings = TrainSettings.part_of(chosen).but(model=chosen.slice_model or DEFAULT_MODEL)
+        feeder = fixed_extractor(settings)
+    except InputError as error:
+        if chosen.slice_model:
+            raise
+        notice(f"Slices go by measured traits alone. {error}")
+        return outputs
+    rows = np.flatnonzero(to_search(len(outputs.data)) & (outputs.predicted >= 0))
+    embeddings, known = feeder.encode(outputs.data.subset(rows))
+    return replace(outputs, kept_embeddings=Kept(rows[known], embeddings[known]))

@@ -1,36 +1,81 @@
 """What `metrics.json` says of a model: its scores, and how far the data shifts."""
 
+from dataclasses import replace
+
+import numpy as np
+import torch
+
 from dctvision.common.arrays import Array
+from dctvision.common.seeds import permutation
 from dctvision.data.dataset import Dataset
-from dctvision.scores.accuracy import context_gap, named_counts
+from dctvision.models.classifier import Classifier
+from dctvision.scores.accuracy import named_counts
+from dctvision.scores.calibration import fit_temperature, measure_calibration
+from dctvision.scores.findings import add_findings
 from dctvision.scores.non_iid import correlate, measure_shift, sample_per_class
+from dctvision.scores.results import GroupSizes, Origin, RunMetrics, Scores, Shift
 from dctvision.training.feeding import Feeder
 from dctvision.training.inference import Outputs, infer
 from dctvision.training.run import FORMAT, Run
-from dctvision.workflows.common import Result, has_inferred_contexts
+from dctvision.workflows.common import has_inferred_contexts
+from dctvision.workflows.slicing import to_search
+
+_MOST_LOGITS = 1 << 22  # Held at once. A temperature is one number, which a sample settles.
 
 
 def score_run(
     run: Run, feeder: Feeder, splits: dict[str, Dataset]
-) -> tuple[Result, dict[str, Outputs]]:
-    """Score a trained model on the held-out splits. Every rank calls this."""
-    outputs = {name: _outputs(feeder, each) for name, each in splits.items() if name != "train"}
-    trained = named_counts(splits["train"])
-    metrics = describe_run(run) | {
+) -> tuple[RunMetrics, dict[str, Outputs]]:
+    """Calibrate a trained model, and score it on the held-out splits. Every rank calls this."""
+    trained, outputs = named_counts(splits["train"]), {}
+    metrics: RunMetrics = {
+        **describe_run(run),
+        "job": "train",
         "inferred_contexts": has_inferred_contexts(splits["train"]),
         "train": {"count": len(splits["train"]), "groups": trained},
+        "skipped": feeder.failures,
     }
-    metrics |= {name: scores_of(each, trained) for name, each in outputs.items()}
-    if "test" in outputs:
+    if val := splits.get("val"):
+        raw = outputs_of(feeder, val, keep_features=True, for_slices="test" not in splits)
+        metrics["temperature"], outputs["val"] = _calibrate(feeder.model, raw)
+        metrics["val"] = scores_of(outputs["val"], trained)
+    if test := splits.get("test"):
+        outputs["test"] = outputs_of(feeder, test, sample_per_class(test.labels))
+        metrics["test"] = scores_of(outputs["test"], trained, metrics.get("val"))
         metrics["ni"] = shift_of(feeder, splits["train"], outputs.get("val"), outputs["test"])
-    return metrics | {"skipped": feeder.failures}, outputs
+    return metrics, outputs
 
 
-def _outputs(feeder: Feeder, data: Dataset) -> Outputs:
-    return infer(feeder.network, feeder.inputs(data), feeder.machine, sample_per_class(data.labels))
+def outputs_of(
+    feeder: Feeder, data: Dataset, keep_features: Array | bool, for_slices: bool = True
+) -> Outputs:
+    loader = feeder.inputs(data) if feeder.settings.freeze else feeder.images(data, index=False)
+    kept = to_search(len(data)) & for_slices
+    return infer(feeder.network, loader, feeder.machine, keep_features, keep_embeddings=kept)
 
 
-def describe_run(run: Run) -> Result:
+@torch.no_grad()
+def _calibrate(model: Classifier, val: Outputs) -> tuple[float, Outputs]:
+    """Divide the head by a temperature, so that every later use of the model is calibrated."""
+    val.require_answers()
+    (rows, features), parameters = val.kept_features, list(model.head.parameters())
+    chunks = np.array_split(
+        permutation(len(rows), 0), len(rows) * len(val.data.classes) // _MOST_LOGITS + 1
+    )
+
+    def logits(chunk: Array) -> torch.Tensor:
+        return model.head(torch.from_numpy(features[chunk]).to(parameters[0].device)).cpu()
+
+    labels = torch.from_numpy(val.data.labels[rows[chunks[0]]])
+    temperature, confidence = fit_temperature(logits(chunks[0]), labels), val.confidence.copy()
+    for parameter in parameters:
+        parameter /= temperature
+    for chunk in chunks:
+        confidence[rows[chunk]] = logits(chunk).softmax(1).amax(1).numpy()
+    return temperature, replace(val, confidence=confidence)
+
+
+def describe_run(run: Run) -> Origin:
     settings = run.settings
     return {
         "format": FORMAT,
@@ -42,35 +87,41 @@ def describe_run(run: Run) -> Result:
     }
 
 
-def scores_of(outputs: Outputs, trained: dict[str, dict[str, int]]) -> Result:
-    scores = outputs.score()
-    return scores | (context_gap(scores, trained) if outputs.data.context_names else {})
+def scores_of(outputs: Outputs, trained: GroupSizes, val: Scores | None = None) -> Scores:
+    scores, rows = add_findings(outputs.score(), trained, val), outputs.predicted >= 0
+    if not np.isnan(confidence := outputs.confidence[rows]).any():
+        is_right = (outputs.predicted == outputs.data.labels)[rows]
+        scores["calibration"] = measure_calibration(confidence, is_right)
+    return scores
 
 
-def shift_of(feeder: Feeder, train: Dataset, val: Outputs | None, test: Outputs) -> Result | None:
+def shift_of(feeder: Feeder, train: Dataset, val: Outputs | None, test: Outputs) -> Shift | None:
     """NI between the training distribution and the test set, and its relation to error.
 
     A trained network's features of its own training images would measure overfitting too, so
     validation images stand for them. A frozen encoder has seen neither side.
     """
     if feeder.settings.freeze:
-        sides, between = (
-            [encode_sample(feeder, each) for each in (train, test.data)],
-            "train and test",
-        )
+        sides = [encode_sample(feeder, each) for each in (train, test.data)]
     elif val is not None:
-        sides, between = [val.labelled_features(), test.labelled_features()], "val and test"
+        sides = [_sampled(*each.labelled_features()) for each in (val, test)]
     else:
         return None
     shift = measure_shift(sides[0], sides[1], test.data.classes)
     if shift is None:
         return None
-    for label, name in enumerate(test.data.classes):
-        if name in shift["classes"]:
-            predicted = test.predicted[(test.data.labels == label) & (test.predicted >= 0)]
-            shift["classes"][name]["error"] = float((predicted != label).mean())
+    by_class = test.score()["classes"]
+    for name, each in shift["classes"].items():
+        each["error"] = 1 - by_class[name]["recall"]
     pairs = [(each["ni"], each["error"]) for each in shift["classes"].values()]
-    return shift | {"between": between, "against_error": correlate(*zip(*pairs, strict=True))}
+    shift["between"] = "train and test" if feeder.settings.freeze else "val and test"
+    shift["against_error"] = correlate(*zip(*pairs, strict=True))
+    return shift
+
+
+def _sampled(features: Array, labels: Array) -> tuple[Array, Array]:
+    kept = sample_per_class(labels)
+    return features[kept], labels[kept]
 
 
 def encode_sample(feeder: Feeder, data: Dataset) -> tuple[Array, Array]:

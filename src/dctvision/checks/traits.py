@@ -1,0 +1,67 @@
+"""What can be measured or read about each image, as the facets that describe slices."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dctvision.checks.headers import quality, read_headers
+from dctvision.common.arrays import Array
+from dctvision.data.dataset import Dataset
+from dctvision.data.table import NUMBER, SPLIT_NAMES, Column
+from dctvision.scores.slices import Facet
+
+_FOLDER_LEVELS = 3
+_MOST_CATEGORIES = 20  # A column of more distinct numbers holds amounts.
+_NOT_TRAITS = {"path", "label", "split", "sha256"}
+
+
+def trait_facets(data: Dataset, threads: int | None = None) -> list[Facet]:
+    facets = [*_of_headers(data), *_of_columns(data), *_of_folders(data)]
+    return [facet for facet in facets if np.ptp(facet.codes)]
+
+
+def _look(name: str, mask: Array) -> Facet:
+    return Facet(np.where(mask, 0, -1), [name], is_look=True)
+
+
+def _low(name: str, values: Array, known: Array, *shares: float) -> Iterator[Facet]:
+    """Low beside the other images, at each of several strengths. Up to half of them may be."""
+    usual = np.quantile(values[known], 0.75) if known.any() else 0
+    return (_look(name, known & (values < share * usual)) for share in shares)
+
+
+def _of_headers(data: Dataset) -> Iterator[Facet]:
+    headers, known = read_headers(data)
+    yield from _low("small", headers["size"].max(1), known, 0.5, 0.25)
+    for most in (50, 25):
+        yield _look("heavily compressed", known & (quality(headers) < most))
+
+
+def _named(template: str, values: list[str], ignored: set[str]) -> Facet:
+    column = Column.of(values)
+    is_kept = np.array([name not in ignored for name in column.names])
+    names = [template.replace("{}", name) for name in column.names]
+    return Facet(np.where(is_kept[column.codes], column.codes, -1), names)
+
+
+def _of_columns(data: Dataset) -> Iterator[Facet]:
+    for name in (name for name in data.column_names if name not in _NOT_TRAITS):
+        values = data.column(name).tolist()
+        distinct = set(values) - {""}
+        if len(distinct) > _MOST_CATEGORIES and all(map(NUMBER.fullmatch, distinct)):
+            yield _extremes(name, np.array([float(each or "nan") for each in values]))
+        yield _named(f"{name} is {{}}", values, {""})
+
+
+def _extremes(name: str, amounts: Array) -> Facet:
+    low, high = np.nanquantile(amounts, [0.15, 0.85], method="nearest")
+    codes = np.select([amounts <= low, amounts >= high], [0, 1], -1)
+    return Facet(codes, [f"{name} is {low:g} or less", f"{name} is {high:g} or more"])
+
+
+def _of_folders(data: Dataset) -> Iterator[Facet]:
+    """An archive counts as a folder. Those named for a class, context or split say nothing new."""
+    known = {"", *data.classes, *data.context_names, *SPLIT_NAMES}
+    parts = [("/" * _FOLDER_LEVELS + path).rsplit("/", _FOLDER_LEVELS + 1) for path in data.paths]
+    for level in range(_FOLDER_LEVELS, 0, -1):
+        yield _named("in the folder {}", [each[level] for each in parts], known)

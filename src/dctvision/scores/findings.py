@@ -1,0 +1,89 @@
+"""The comparisons that a verdict may draw on: across a shift, and between groups or classes."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from dctvision.common.arrays import Array
+from dctvision.data.table import INFERRED
+from dctvision.scores.accuracy import pool_groups, right_and_count
+from dctvision.scores.intervals import RISK, drop_limits, measure_gap
+from dctvision.scores.results import Group, GroupSizes, Scores, ShiftGap, WeakSpot
+
+
+def add_findings(scores: Scores, trained: GroupSizes, val: Scores | None = None) -> Scores:
+    """`val` has the scores of other images that are like those of training, if there are any."""
+    groups, like_training = scores["groups"], val["groups"] if val else []
+    scores["weak_spots"] = _weak_spots(groups)
+    if gap := _context_gap(groups, like_training, trained):
+        scores["familiar"], scores["unfamiliar"] = gap["reference"], gap["subject"]
+    if gap := gap or _split_gap(groups, like_training):
+        scores["shift"] = gap
+    return scores
+
+
+def _context_gap(
+    test: Sequence[Group], val: Sequence[Group], trained: GroupSizes
+) -> ShiftGap | None:
+    """A context is familiar to a class that trained on half as much there as anywhere, or more.
+
+    Where a class was tested in no familiar context, its validation images stand for them. Inferred
+    contexts were made from what a model sees in the images, so they cannot show what misleads it.
+    """
+    names = {name for sizes in trained.values() for name in sizes} | {g["context"] for g in test}
+    if not all(names) or any(str(name).startswith(INFERRED) for name in names):
+        return None
+    most = {label: max(sizes.values(), default=0) for label, sizes in trained.items()}
+
+    def size(group: Group) -> int:
+        return trained.get(group["label"], {}).get(group["context"] or "", 0)
+
+    familiar = [group for group in test if 2 * size(group) >= most.get(group["label"], 0)]
+    unfamiliar = [group for group in test if 2 * size(group) < most.get(group["label"], 0)]
+    lacking = {group["label"] for group in unfamiliar} - {group["label"] for group in familiar}
+    stand_ins = [group for group in val if group["label"] in lacking and size(group)]
+    gap = measure_gap(*_by_class(familiar + stand_ins, unfamiliar))
+    return gap and {**gap, "between": "contexts", "uses_validation": bool(stand_ins)}
+
+
+def _split_gap(test: Sequence[Group], val: Sequence[Group]) -> ShiftGap | None:
+    gap = measure_gap(*_by_class(val, test))
+    return gap and {**gap, "between": "splits", "uses_validation": True}
+
+
+def _by_class(*sides: Sequence[Group]) -> Array:
+    """(side, class, 2), as `measure_gap` takes them."""
+    labels = dict.fromkeys(group["label"] for side in sides for group in side)
+    number = {label: at for at, label in enumerate(labels)}
+    totals = np.zeros((len(sides), len(number), 2), np.int64)
+    for total, side in zip(totals, sides, strict=True):
+        for group in side:
+            total[number[group["label"]]] += right_and_count(group)
+    return totals
+
+
+def _weak_spots(groups: Sequence[Group]) -> list[WeakSpot]:
+    """The group and the class that are most surely weak, where that is beyond chance."""
+    classes = pool_groups({**group, "context": None} for group in groups)
+    sizes = {each["label"]: right_and_count(each) for each in classes}
+    found = [
+        _weakest(groups, (sizes[group["label"]] for group in groups)),
+        _weakest(classes, [sum(sizes.values())] * len(classes)),
+    ]
+    return [each for each in found if each]
+
+
+def _weakest(groups: Sequence[Group], wholes: Iterable[Array]) -> WeakSpot | None:
+    """Set each group against the rest of its whole. The risk is shared among them (Bonferroni)."""
+    own = np.array([right_and_count(group) for group in groups])
+    rest = np.array(list(wholes)) - own
+    tried = np.flatnonzero(rest[:, 1])
+    if not len(tried):
+        return None
+    sides = [(side[tried, 0] / side[tried, 1], side[tried, 1]) for side in (rest, own)]
+    low, _ = drop_limits(sides[0], sides[1], RISK / len(tried))
+    at = tried[low.argmax()]
+    gap = measure_gap(rest[[at]], own[[at]], RISK / len(tried))
+    if gap is None or gap["interval"][0] <= 0:
+        return None
+    return {"label": groups[at]["label"], "context": groups[at]["context"], **gap}

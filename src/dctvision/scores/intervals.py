@@ -1,0 +1,75 @@
+"""Intervals for an accuracy, and for the drop from one accuracy to another."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import betaincinv
+
+from dctvision.common.arrays import Array
+from dctvision.scores.results import Gap, Proportion
+
+RISK = 0.01
+"""A finding needs a 99% interval. A verdict tests four kinds, so its risk stays under 5%."""
+_Z = 1.959964  # For 95% intervals.
+
+
+def wilson(right: float, count: float) -> list[float]:
+    """The 95% interval of a proportion."""
+    middle, weight = right + _Z**2 / 2, count + _Z**2
+    half = _Z * math.sqrt(right * (count - right) / count + _Z**2 / 4)
+    return [max(float((middle - half) / weight), 0.0), min(float((middle + half) / weight), 1.0)]
+
+
+def proportion(right: float, count: float) -> Proportion:
+    return {"accuracy": float(right / count), "interval": wilson(right, count), "count": int(count)}
+
+
+def exact_limits(share: Any, count: Any, risk: float = RISK) -> tuple[Array, Array]:
+    """Clopper and Pearson's interval, which holds at any count. Arguments may be arrays."""
+    right, wrong = share * count, (1 - share) * count
+    low = np.where(right > 0, betaincinv(right, wrong + 1, risk / 2), 0)
+    return low, np.where(wrong > 0, betaincinv(right + 1, wrong, 1 - risk / 2), 1)
+
+
+def drop_limits(
+    reference: tuple[Any, Any], subject: tuple[Any, Any], risk: float = RISK
+) -> tuple[Array, Array]:
+    """The interval of one (share, count) less another, by Newcombe's (1998) square-and-add."""
+    (first, _), (second, _) = reference, subject
+    (low_1, high_1), (low_2, high_2) = exact_limits(*reference, risk), exact_limits(*subject, risk)
+    drop = first - second
+    return drop - np.hypot(first - low_1, high_2 - second), drop + np.hypot(
+        high_1 - first, second - low_2
+    )
+
+
+def measure_gap(reference: Array, subject: Array, risk: float = RISK) -> Gap | None:
+    """Compare two sets of images class for class. None if they have no class in common.
+
+    Each set is (class, 2): images that are right, and all images. Both get the same weight for a
+    class, Mantel and Haenszel's, so that a set does not look worse for having more of a hard one.
+    """
+    shared = (reference[:, 1] > 0) & (subject[:, 1] > 0)
+    if not shared.any():
+        return None
+    reference, subject = reference[shared], subject[shared]
+    weights = 1 / (1 / reference[:, 1] + 1 / subject[:, 1])
+    first, second = (_weighted(side, weights / weights.sum()) for side in (reference, subject))
+    return {
+        "reference": proportion(*reference.sum(0)),
+        "subject": proportion(*subject.sum(0)),
+        "drop": first[0] - second[0],
+        "interval": list(map(float, drop_limits(first, second, risk))),
+    }
+
+
+def _weighted(side: Array, weights: Array) -> tuple[float, float]:
+    """The weighted accuracy, and how many unweighted images would be as precise (Kish)."""
+    right, count = side.T
+    return min(float(weights @ (right / count)), 1.0), float(1 / (weights**2 @ (1 / count)))
+
+
+def tally(classes: Array, is_right: Array, size: int) -> Array:
+    """Images as the (class, 2) array that `measure_gap` takes."""
+    return np.stack([np.bincount(classes, is_right, size), np.bincount(classes, None, size)], 1)

@@ -1,0 +1,55 @@
+"""The files in which `train` and `compare` give their results. The first rank writes them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from dctvision.base.files import read_json, write_json, write_text
+from dctvision.data.dataset import Dataset
+from dctvision.report.pages import write_comparison_page, write_scores_page
+from dctvision.report.paper import as_csv, as_latex
+from dctvision.scores.comparison import Trial, summarize_study
+from dctvision.scores.results import Comparison, Metrics, RunMetrics
+from dctvision.training.inference import Outputs
+from dctvision.training.run import METRICS, REPORT
+from dctvision.workflows.predictions import PREDICTIONS, read_outcomes, write_predictions
+from dctvision.workflows.slicing import may_have_slices, slices_of
+
+
+def write_results(
+    folder: Path,
+    metrics: RunMetrics,
+    outputs: Mapping[str, Outputs],
+    baseline: Metrics | None = None,
+) -> RunMetrics:
+    """Look for slices, write a run's predictions, metrics and report, and return the metrics."""
+    if scores := metrics.get("test") or metrics.get("val"):
+        shown = outputs.get("test") or outputs["val"]
+        metrics = {**metrics, "slices": slices_of(shown) if may_have_slices(scores) else []}
+    write_trial(folder, metrics, outputs)
+    write_scores_page(folder / REPORT, metrics, outputs, baseline)
+    return metrics
+
+
+def write_trial(folder: Path, metrics: RunMetrics, outputs: Mapping[str, Outputs]) -> None:
+    write_predictions(folder / PREDICTIONS, [(each, split) for split, each in outputs.items()])
+    write_json(folder / METRICS, metrics)
+
+
+def summarize_trials(
+    folders: Mapping[tuple[str, str, int], Path], data: Dataset, sweep: str | None
+) -> Comparison:
+    """`folders` has each finished trial, by the swept setting's value, its method and its seed."""
+    return summarize_study({key: _trial(each) for key, each in folders.items()}, data.name, sweep)
+
+
+def _trial(folder: Path) -> Trial:
+    metrics, file = read_json(folder / METRICS), folder / PREDICTIONS
+    split = "test" if "test" in metrics else "val"
+    return Trial(metrics, read_outcomes(file, split) if file.exists() else {})
+
+
+def write_comparison(folder: Path, summary: Comparison) -> None:
+    write_text(folder / "table.csv", as_csv(summary))
+    write_text(folder / "table.tex", as_latex(summary))
+    write_json(folder / METRICS, summary)
+    write_comparison_page(folder / REPORT, summary)
