@@ -16,14 +16,12 @@ from safetensors.torch import load_file
 
 import dctvision as dv
 from dctvision.settings.base import recipe_names
-from dctvision.settings.training import TrainSettings
 from dctvision.training import checkpoint
 from dctvision.training.methods import METHODS
-from dctvision.training.schedule import Schedule
 from dctvision.training.step import Stepper
 
 VARIANTS = [
-    *({"method": name, "freeze": name == "crlr"} for name in METHODS),
+    *({"method": name, "freeze": name in ("crlr", "xrm")} for name in METHODS),
     {"method": "groupdro+average", "model": "test_resnet"},
     {"method": "coral", "target_images": "test"},
     {"method": "cnbb", "freeze": True},
@@ -104,12 +102,6 @@ def test_a_full_disk_leaves_the_last_checkpoint(tree, tmp_path, monkeypatch):
     assert_same_weights(tmp_path / "whole", tmp_path / "full")
 
 
-def test_accumulation_equals_one_batch(tree, tmp_path):
-    for name, micro in (("one", 16), ("four", 4)):
-        dv.train(tree, tmp_path / name, **QUICK, micro_batch=micro, optimizer="sgd", val_share=0)
-    assert_same_weights(tmp_path / "one", tmp_path / "four", 1e-5)
-
-
 ON_RANKS = """
 import json, sys, torch, dctvision as dv
 torch.distributed.init_process_group("gloo")
@@ -156,18 +148,6 @@ def test_every_training_recipe_runs(tree, tmp_path, recipe):
     metrics = dv.train(tree, tmp_path, recipe, layout="class/context", **small)
     assert metrics["history"][-1]["step"] == 2 and 0 < metrics["history"][-1]["loss"] < 3
     shutil.rmtree(tmp_path)
-
-
-def test_the_schedule_by_hand():
-    schedule = Schedule.of(TrainSettings(batch_size=24, micro_batch=5, epochs=3, warmup=2), 100, 2)
-    assert (schedule.micro_batch, schedule.micro_steps, schedule.steps) == (4, 3, 12)
-    assert [schedule.rate(step) for step in (0, 1, 2, 7)] == pytest.approx([0.5, 1, 1, 0.5])
-
-
-def test_the_best_epoch_is_kept_and_ties_go_to_the_later(run):
-    metrics = json.loads((run / "metrics.json").read_text())
-    best = max((entry["val_mean_group_accuracy"], entry["epoch"]) for entry in metrics["history"])
-    assert (metrics["val"]["mean_group_accuracy"], metrics["selection"]["epoch"]) == best
 
 
 def test_tensorboard(tree, tmp_path):

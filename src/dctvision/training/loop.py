@@ -1,9 +1,7 @@
 """The one training loop."""
 
-import time
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing
-from itertools import islice
+from collections.abc import Callable, Generator, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -11,32 +9,32 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
-from dctvision.base.console import progress as progress_bar
+from dctvision.base.console import progress
 from dctvision.base.ranks import rank_and_world, world_size
-from dctvision.common.devices import to_device
 from dctvision.common.seeds import random_keys
 from dctvision.data.dataset import Dataset
-from dctvision.loading.sampling import WeightedSampler
-from dctvision.training.checkpoint import Checkpoint, Progress, check_finite
+from dctvision.training.acceleration import compiling, plain_attention
+from dctvision.training.batch_norms import batch_norms, check_batch_norms
+from dctvision.training.batch_stream import BatchStream
+from dctvision.training.checkpoint import Checkpoint, TrainingState
+from dctvision.training.divergence import check_finite, check_loss
 from dctvision.training.feeding import Feeder
-from dctvision.training.inference import infer
 from dctvision.training.interruption import StopRequest, stop_requests
-from dctvision.training.machine import merge_over_ranks, sum_over_ranks
+from dctvision.training.machine import sum_over_ranks
 from dctvision.training.methods.base import Method
+from dctvision.training.pace import Forecast, Speedometer, describe_speed
 from dctvision.training.schedule import Schedule
-from dctvision.training.step import MicroBatch, Stepper
+from dctvision.training.stages import stages_of
+from dctvision.training.step import Stepper, TrainingBatch
+from dctvision.training.validation import Validator
 
-SELECTION_RULE = "highest mean validation accuracy over groups; the later epoch on a tie"
 _AVERAGE_FROM = 0.25  # Of all steps.
 OnEpoch = Callable[[dict[str, Any], int], None]
-
-
-def describe_speed(images_per_second: float, waiting: float) -> str:
-    return f"{images_per_second:,.0f} images/s, {waiting:.0%} waiting for data"
+"""Takes an epoch's record, and the number of epochs."""
 
 
 class TrainingLoop:
-    """Trains `feeder.network`, from its checkpoint if there is one, and leaves the best weights."""
+    """Trains `feeder.network`, from any checkpoint, and leaves it with the chosen weights."""
 
     def __init__(
         self,
@@ -47,127 +45,126 @@ class TrainingLoop:
         averages: bool,
         checkpoint: Path,
     ) -> None:
-        self._feeder, self._machine, self._settings = feeder, feeder.machine, feeder.settings
-        self._data, self._averages, seed = method.data, averages, feeder.settings.seed
-        self._schedule = Schedule.of(self._settings, len(self._data), world_size())
-        size, weights = self._schedule.micro_batch, method.sample_weights()
-        sampler = None if weights is None else WeightedSampler(weights, len(self._data), seed)
-        self._model = feeder.network
-        self._stepper = Stepper(self._model, method, self._settings, self._machine)
+        settings, self._model = method.settings, feeder.network
+        self._feeder, self._machine, self._settings = feeder, feeder.machine, settings
+        self._used = [each for each in (method.data, val, unlabelled) if each is not None]
+        stages = stages_of(settings, self._model)
+        self._schedule = schedule = Schedule.of(settings, len(method.data), world_size(), stages)
+        check_batch_norms(self._model, settings, schedule.batch_size // world_size())
+        how = compiling(settings, self._machine, schedule)
+        self._stepper = Stepper(self._model, method, settings, self._machine, how)
         self._checkpoint = Checkpoint(checkpoint, self._stepper, feeder.failures)
-        self._progress = self._checkpoint.load()
-        self._loaders = [feeder.inputs(self._data, size, train=True, sampler=sampler)]
-        if unlabelled is not None:
-            sampler = WeightedSampler(np.ones(len(unlabelled)), len(self._data), seed + 1)
-            self._loaders.append(feeder.inputs(unlabelled, size, train=True, sampler=sampler))
-        self._val = None if val is None else feeder.inputs(val)
-        self._images, self._seconds, self._waited = 0, 0.0, 0.0
+        self._state = self._checkpoint.load()
+        self._batches = BatchStream(feeder, method, unlabelled, schedule)
+        self._validator = Validator(feeder, val, schedule, self._state)
+        self._average_from = self._start_of_average() if averages else None
+        self._forecast = Forecast(schedule, self._state.step, settings.pretrained is True)
 
-    def run(self, on_epoch: OnEpoch) -> Progress:
-        progress, schedule = self._progress, self._schedule
-        with (
-            stop_requests() as stop,
-            progress_bar("Training", schedule.steps, progress.step) as advance,
-        ):
-            for epoch in range(len(progress.history), schedule.epochs):
-                self._train(epoch, stop, advance)
-                if stop.is_anywhere() or (entry := self._review(epoch, stop)) is None:
+    def run(self, on_epoch: OnEpoch, forecasts: bool = False) -> TrainingState:
+        state, schedule = self._state, self._schedule
+        with stop_requests() as stop, progress("Training", schedule.steps, state.step) as advance:
+            for epoch in range(len(state.history), schedule.epochs):
+                speed = self._train(epoch, stop, advance, forecasts)
+                if stop.is_anywhere() or (record := self._review(epoch, stop)) is None:
                     break
-                on_epoch(entry, schedule.epochs)
+                state.history.append(record | speed.reading())
+                on_epoch(state.history[-1], schedule.epochs)
                 if epoch + 1 < schedule.epochs:
-                    self._checkpoint.save_if_due(progress, ends_epoch=True)
-            self._checkpoint.save(progress)
+                    self._checkpoint.save_if_due(state, ends_epoch=True)
+            self._checkpoint.save(state)
             stop.is_anywhere()  # No rank leaves before the first has saved.
-        self._model.load_state_dict(progress.best)
-        return progress
+        self._keep_chosen_weights()
+        return state
 
-    def _train(self, epoch: int, stop: StopRequest, advance: Callable[..., None]) -> None:
-        progress, schedule, rank = self._progress, self._schedule, rank_and_world()[0]
-        self._images, self._seconds, self._waited, started = 0, 1e-9, 0.0, time.perf_counter()
-        steps = range(progress.step, schedule.end_of(epoch))
-        seeds = random_keys(np.array(steps), self._settings.seed, rank).tolist()
-        with closing(self._batches(epoch)) as batches:
-            for step, seed in zip(steps, seeds, strict=True):
-                self._machine.seed(seed)  # For dropout and mixing, so that no state need be saved.
-                count = schedule.micro_steps
-                figures = self._stepper.step(islice(batches, count), count, schedule.rate(step))
-                progress.step += 1
-                progress.sums = {k: progress.sums.get(k, 0) + v for k, v in figures.items()}
-                self._update_average()
-                self._images += schedule.batch_size
-                self._seconds = time.perf_counter() - started
-                speed, waiting = self._images / self._seconds, self._waited / self._seconds
-                advance(1, describe_speed(speed, waiting))
+    def _train(
+        self, epoch: int, stop: StopRequest, advance: Callable[..., None], forecasts: bool
+    ) -> Speedometer:
+        state, speed = self._state, Speedometer()
+        with closing(self._steps(epoch, speed)) as steps:
+            for batch in steps:
+                self._step(batch)
+                speed.count(self._schedule.batch_size)
+                advance(1, describe_speed(**speed.reading()))
+                if forecasts:
+                    self._forecast.reach(state.step)
                 if stop.is_anywhere():
                     break
-                self._checkpoint.save_if_due(progress, ends_epoch=False)
+                self._checkpoint.save_if_due(state, ends_epoch=False)
+        return speed
 
-    def _batches(self, epoch: int) -> Generator[MicroBatch, None, None]:
-        done = self._progress.step - epoch * self._schedule.steps_per_epoch
-        with ExitStack() as stack:
-            passes: list[Iterator[tuple[Tensor, ...]]] = []
-            for loader in self._loaders:
-                loader.load_state_dict(
-                    {"epoch": epoch, "position": done * self._schedule.batch_size}
-                )
-                passes.append(stack.enter_context(closing(iter(loader))))
-            while True:
-                started = time.perf_counter()
-                (images, labels, rows), *unlabelled = map(next, passes)
-                self._waited += time.perf_counter() - started
-                contexts = torch.from_numpy(self._data.contexts[rows.numpy()].astype(np.int64))
-                contexts = to_device(contexts, self._machine.device)
-                yield MicroBatch(images, labels, contexts, unlabelled[0][0] if unlabelled else None)
+    def _steps(self, epoch: int, speed: Speedometer) -> Generator[TrainingBatch, None, None]:
+        """The epoch's remaining batches, with the model set up for the stage of each."""
+        with plain_attention(self._model, self._machine):
+            for stage, steps in self._schedule.spans(
+                self._state.step, self._schedule.end_of(epoch)
+            ):
+                self._model.keep_patches(stage.patches)
+                with closing(self._batches.starting_at(steps.start, stage)) as batches:
+                    for _ in steps:
+                        with speed.waiting():
+                            batch = next(batches)
+                        yield batch
+
+    def _step(self, batch: TrainingBatch) -> None:
+        state, rank = self._state, rank_and_world()[0]
+        # Dropout, mixing and dropped patches follow from the step, so no state need be saved.
+        self._machine.seed(int(random_keys(np.array(state.step), self._settings.seed, rank)))
+        figures = self._stepper.step(batch, self._schedule.rate(state.step))
+        if state.step == 0:
+            state.first_loss = float(sum_over_ranks(figures["loss"].clone())) / world_size()
+        if self._machine.dtype == torch.float16:  # A step that overflows is skipped, not fatal.
+            figures = {name: value.nan_to_num(0, 0, 0) for name, value in figures.items()}
+        state.step += 1
+        state.sums = {name: state.sums.get(name, 0) + value for name, value in figures.items()}
+        self._update_average()
+
+    def _start_of_average(self) -> int:
+        """Batch norm's statistics of small pictures must not be mixed with those of whole ones."""
+        *cheap, _ = self._schedule.stages
+        share = cheap[-1].until if cheap and batch_norms(self._model) else _AVERAGE_FROM
+        return int(share * self._schedule.steps)
 
     def _update_average(self) -> None:
-        """The mean of every step's weights, after the first quarter of training."""
-        count = self._progress.step - int(_AVERAGE_FROM * self._schedule.steps)
-        if self._averages and count > 0:
+        """The mean of every step's weights, from `_average_from` on."""
+        if self._average_from is not None and (count := self._state.step - self._average_from) > 0:
             for name, value in self._model.state_dict().items():
                 if count == 1 or not value.is_floating_point():
-                    self._progress.average[name] = value.clone()
+                    self._state.average[name] = value.clone()
                 else:
-                    self._progress.average[name].lerp_(value, 1 / count)
+                    self._state.average[name].lerp_(value, 1 / count)
+
+    def _weights(self) -> Mapping[str, Tensor]:
+        return self._state.average or self._model.state_dict()
 
     def _review(self, epoch: int, stop: StopRequest) -> dict[str, Any] | None:
-        """Validate, keep the weights if they are the best, and record the epoch."""
-        progress = self._progress
-        weights = progress.average or self._model.state_dict()
+        """Check and validate the weights, and return the epoch's record, or None if cut short."""
+        state, weights = self._state, self._weights()
         if world_size() > 1:  # Batch norms drift apart between steps.
             for name, _ in self._model.named_buffers():
                 if name in weights:
                     distributed.broadcast(weights[name], 0)
         check_finite(weights)
-        scores = self._validate(stop)
+        sums = {name: sum_over_ranks(value.clone()) for name, value in sorted(state.sums.items())}
+        check_finite(sums, "the loss is")
+        is_candidate = self._average_from is None or bool(state.average)
+        scores = self._validator.review(epoch, weights, stop) if is_candidate else {}
         if scores is None:
             return None
-        steps = (progress.step - epoch * self._schedule.steps_per_epoch) * world_size()
-        entry = {
-            name: float(sum_over_ranks(v)) / steps for name, v in sorted(progress.sums.items())
-        }
-        entry = {"epoch": epoch + 1, "step": progress.step, **entry, **scores}
-        entry |= {
-            "images_per_second": self._images / self._seconds,
-            "waiting": self._waited / self._seconds,
-        }
-        progress.history.append(entry)
-        progress.sums, key = {}, "val_mean_group_accuracy"
-        if entry.get(key, 0) >= progress.history[progress.best_epoch - 1].get(key, 0):
-            progress.best_epoch = epoch + 1
-            progress.best = {name: value.to("cpu", copy=True) for name, value in weights.items()}
-        merge_over_ranks(self._feeder.failures)
-        return entry
+        self._feeder.check_readable(*self._used)
+        steps = (state.step - epoch * self._schedule.steps_per_epoch) * world_size()
+        state.sums = {}
+        means = {name: float(value) / steps for name, value in sums.items()}
+        return {"epoch": epoch + 1, "step": state.step, **means, **scores}
 
-    def _validate(self, stop: StopRequest) -> dict[str, float] | None:
-        """None if it was cut short. With averaging, only averaged weights are candidates."""
-        average = self._progress.average
-        if self._val is None or (self._averages and not average):
-            return {}
-        current = {k: v.clone() for k, v in self._model.state_dict().items()} if average else {}
-        self._model.load_state_dict(average, strict=False)
-        outputs = infer(self._model, self._val, self._machine, give_up=stop.is_here)
-        self._model.load_state_dict(current, strict=False)
-        if stop.is_anywhere():
-            return None
-        scores = outputs.score()
-        return {f"val_{key}": scores[key] for key in ("accuracy", "mean_group_accuracy")}
+    def _keep_chosen_weights(self) -> None:
+        state = self._state
+        if not self._validator.prefers_earlier(self._weights()):
+            state.best_epoch, state.best = len(state.history), dict(self._weights())
+        self._model.load_state_dict(state.best)
+        loss = state.history[state.best_epoch - 1]["loss"]
+        check_loss(loss, state.first_loss, len(self._used[0].classes))
+        if self._validator.is_absent:  # Then nothing has tried the weights since the last step.
+            with closing(self._batches.starting_at(0, self._schedule.stages[-1])) as batches:
+                images = next(batches).images[: self._settings.micro_batch]
+            with torch.no_grad(), self._machine.autocast():
+                check_finite({"logits": self._model.eval()(images)}, "the model's outputs are")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -11,6 +11,8 @@ from torch import Tensor, distributed
 
 from dctvision.base.errors import InputError
 from dctvision.base.ranks import is_first_rank, world_size
+from dctvision.models.classifier import Classifier
+from dctvision.training.rendezvous import join
 
 _T = TypeVar("_T")
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -18,10 +20,17 @@ _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 class Machine:
     def __init__(self, device: str | None = None, precision: str | None = None) -> None:
+        """With no `precision`, it is mixed on a GPU and fp32 elsewhere."""
         self.device = _choose_device(device)
-        if precision is None and self.device.type == "cuda":
-            precision = "bf16" if torch.cuda.is_bf16_supported(False) else "fp16"
+        if precision == "mixed" or (precision is None and self.device.type == "cuda"):
+            precision = _quickest_precision(self.device)
         self.dtype = _DTYPES[precision or "fp32"]
+
+    def place(self, model: Classifier) -> Classifier:
+        """Move a model here, in the memory layout that suits it."""
+        if model.convolutional and self.device.type in ("cpu", "cuda"):
+            model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return model.to(self.device)
 
     def autocast(self) -> torch.autocast:
         is_mixed = self.dtype != torch.float32
@@ -36,10 +45,15 @@ class Machine:
         if self.device.type != "cpu":
             torch.get_device_module(self.device).manual_seed(seed % 2**63)
 
+    def forked_randomness(self) -> AbstractContextManager[None]:
+        """Leave PyTorch's random state, after the block, as it was before."""
+        devices = [] if self.device.type == "cpu" else [self.device]
+        return torch.random.fork_rng(devices, device_type=self.device.type)
+
     @contextmanager
     def seeded(self, seed: int) -> Iterator[None]:
         """Seed PyTorch within the block, and leave the caller's random state as it was."""
-        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+        with self.forked_randomness():
             self.seed(seed)
             yield
 
@@ -51,16 +65,27 @@ class Machine:
         if is_cuda:
             torch.cuda.set_device(self.device)
         if is_ours:
-            distributed.init_process_group("cpu:gloo,cuda:nccl" if is_cuda else "gloo")
+            join("cpu:gloo,cuda:nccl" if is_cuda else "gloo")
+        may_part = is_ours and not is_cuda
         try:
             yield
+            may_part = is_ours
         except RuntimeError as error:
             if world_size() > 1 and "gloo" in str(error).lower():
                 raise InputError("Another rank has gone. Start again with --resume.") from error
             raise
         finally:
-            if is_ours:
+            # NCCL parts only when all ranks do. A rank that failed must exit instead, so that
+            # torchrun notices, and stops or restarts the others.
+            if may_part:
                 distributed.destroy_process_group()
+
+
+def _quickest_precision(device: torch.device) -> str:
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(False) else "fp16"
+    is_native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return "bf16" if device.type == "cpu" and is_native else "fp32"
 
 
 def _choose_device(name: str | None) -> torch.device:
@@ -92,10 +117,10 @@ def gather(value: _T) -> list[_T]:
     return values
 
 
-def merge_over_ranks(entries: dict[str, str]) -> None:
+def merge_over_ranks(failures: dict[str, str]) -> None:
     """In place."""
-    for theirs in gather(entries):
-        entries.update(theirs)
+    for theirs in gather(failures):
+        failures.update(theirs)
 
 
 def on_first_rank(work: Callable[[], _T]) -> _T:

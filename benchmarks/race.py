@@ -1,0 +1,114 @@
+"""Whole training commands, start-up included, with the same weights, images and cores.
+
+python benchmarks/race.py CLASS_FOLDERS --out race.jsonl --commands dctvision plain fastai
+
+Each command trains on 1,000 images and validates on 150. Its last weights are then scored on
+up to 1,500 others, outside the timing. A result that `--out` holds already is not run again.
+"""
+
+import json
+import os
+import resource
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import cyclopts
+import numpy as np
+
+MODEL = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+SIZES = {"train": 1000, "val": 150, "test": 1500}
+HELPER = str(Path(__file__).with_name("race_peers.py"))
+TIMM_RECIPE = """--pretrained --opt adamw --opt-kwargs fused=True --weight-decay 0.05 --clip-grad 1
+--sched cosine --sched-on-updates --warmup-epochs 1 --warmup-lr 1e-6 --scale 0.35 1
+--color-jitter 0.1 --smoothing 0 --workers 1 --checkpoint-hist 1 --device cpu --experiment run"""
+
+
+def link_splits(source, folder):
+    """The split is the same for every seed."""
+    files = sorted(Path(source).resolve().glob("*/*.jpg"))
+    order = iter(np.random.default_rng(0).permutation(len(files)))
+    for split, size in SIZES.items():
+        for _, number in zip(range(size), order, strict=False):
+            link = folder / ("held" if split == "test" else "data") / split
+            link = link / files[number].parent.name / files[number].name
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(files[number])
+
+
+def command_line(name, folder, model, precision, seed, timm_script):
+    data, out = folder / "data", folder / "out"
+    shared = ["--model", model, "--seed", seed]
+    if name == "fastai":
+        return [HELPER, "fastai", data, out, *shared, "--precision", precision]
+    if name == "timm":
+        mixed = ["--amp", "--amp-dtype", "bfloat16"] if precision == "bf16" else []
+        classes = len(list((data / "train").iterdir()))
+        places = ["--data-dir", data, "--val-split", "val", "--output", out]
+        size = ["--num-classes", classes]
+        return [timm_script, *places, *size, *shared, *mixed, *TIMM_RECIPE.split()]
+    return ["-m", "dctvision", "train", data, "--out", out, *shared, "--precision", precision]
+
+
+def run(arguments, cache):
+    """The process's output, and the CPU and wall-clock seconds of it and its children."""
+    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    environment = os.environ | {"DCTVISION_CACHE": str(cache)}
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], env=environment, stdout=subprocess.PIPE, check=True
+    )
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return done.stdout, round(cpu, 1), round(time.perf_counter() - started, 1)
+
+
+def race(source, command, model, precision, seed, timm_script):
+    name, *options = shlex.split(command)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        link_splits(source, folder)
+        cache = os.environ.get("DCTVISION_CACHE", folder / "cache")
+        line = command_line(name, folder, model, precision, seed, timm_script)
+        _, cpu, wall = run([*line, *options], cache)
+        scoring = [HELPER, "score", name, folder / "out", folder / "held/test", "--model", model]
+        scores = json.loads(run(scoring, cache)[0].splitlines()[-1])
+    return {"cpu_seconds": cpu, "wall_seconds": wall, **scores}
+
+
+def main(
+    source: Path,
+    *,
+    out: Path,
+    commands: list[str],
+    seeds: list[int] = [0],  # noqa: B006
+    model: str = MODEL,
+    precision: str = "bf16",
+    timm_script: Path | None = None,
+    note: str = "",
+):
+    """
+    Args:
+        source: A folder with a folder of JPEGs for each class.
+        commands: Each is dctvision, timm or fastai, followed by any options of its own.
+        timm_script: train.py, from timm's repository.
+        note: Tells results of one command apart, such as those of two versions.
+    """
+    done = [json.loads(line) for line in out.read_text().splitlines()] if out.exists() else []
+    for seed in seeds:
+        for command in commands:
+            key = {"data": source.name, "command": command, "note": note, "model": model}
+            key |= {"precision": precision, "seed": seed}
+            if not any(key.items() <= result.items() for result in done):
+                result = json.dumps(
+                    key | race(source, command, model, precision, seed, timm_script)
+                )
+                print(result, flush=True)
+                with out.open("a") as file:
+                    print(result, file=file)
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)

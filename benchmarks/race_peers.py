@@ -1,0 +1,87 @@
+"""For race.py: fastai's `fine_tune` as a command, and the scoring of each contender's result."""
+
+import json
+from pathlib import Path
+
+import cyclopts
+import torch
+
+app = cyclopts.App()
+
+
+@app.command
+def fastai(
+    data: Path,
+    out: Path,
+    *,
+    model: str,
+    seed: int,
+    precision: str,
+    epochs: int = 4,
+    lr: float = 2e-3,
+):
+    """As fastai's tutorial has it, with the crops that the other contenders get."""
+    from fastai.vision import all as fast
+
+    fast.set_seed(seed)
+    crop = fast.RandomResizedCrop(224, min_scale=0.35)
+    loaders = fast.ImageDataLoaders.from_folder(
+        data, valid="val", item_tfms=crop, batch_tfms=fast.Flip(), bs=32, num_workers=0
+    )
+    learner = fast.vision_learner(loaders, model, metrics=fast.accuracy)
+    # fastai's own to_bf16 is for CUDA, so the body is given autocast directly.
+    body = learner.model[0]
+    body.forward = torch.autocast("cpu", enabled=precision == "bf16")(body.forward)
+    to_float = body.register_forward_hook(lambda _, __, features: features.float())
+    with learner.no_bar():
+        learner.fine_tune(epochs, lr)
+    del body.forward
+    to_float.remove()
+    out.mkdir()
+    learner.export(out.resolve() / "learner.pkl")
+
+
+def of_fastai(out, test, _):
+    from fastai.vision import all as fast
+
+    learner = fast.load_learner(out / "learner.pkl")
+    files = sorted(test.glob("*/*"))
+    batches = learner.dls.test_dl(files, with_labels=True, num_workers=0)
+    return learner.model, ((x.as_subclass(torch.Tensor), y) for x, y in batches)
+
+
+def of_timm(out, test, name):
+    import timm
+
+    weights, classes = out / "run/last.pth.tar", len(list(test.iterdir()))
+    model = timm.create_model(name, num_classes=classes, checkpoint_path=weights)
+    view = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    return model, torch.utils.data.DataLoader(timm.data.ImageDataset(str(test), transform=view), 32)
+
+
+def of_dctvision(out, test, _):
+    """The last weights, whichever checkpoint the run kept."""
+    from safetensors.torch import load_file
+
+    import dctvision as dv
+
+    model, state = dv.load_model(out), load_file(out / "resume.safetensors")
+    model.load_state_dict({k[6:]: v for k, v in state.items() if k.startswith("model/")})
+    return model, dv.Loader(dv.Dataset(test, classes=model.classes), 32, model.size)
+
+
+@app.command
+def score(contender: str, out: Path, test: Path, *, model: str):
+    """Each is scored on its own library's view of the pictures."""
+    open_result = {"fastai": of_fastai, "timm": of_timm, "dctvision": of_dctvision}[contender]
+    network, batches = open_result(out, test, model)
+    with torch.no_grad(), torch.autocast("cpu"):
+        pairs = [(network.eval()(x).float(), torch.as_tensor(y.tolist())) for x, y in batches]
+    logits, labels = map(torch.cat, zip(*pairs, strict=True))
+    accuracy = (logits.argmax(1) == labels).float().mean().item()
+    loss = torch.nn.functional.cross_entropy(logits, labels).item()
+    print(json.dumps({"accuracy": round(accuracy, 4), "loss": round(loss, 4), "of": len(labels)}))
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,54 @@
+"""The defaults that depend on the model and on the amount of data."""
+
+from dctvision.base.errors import InputError
+from dctvision.base.ranks import world_size
+from dctvision.models.classifier import Classifier
+from dctvision.settings.base import flag
+from dctvision.settings.training import TrainSettings
+from dctvision.training.batch_norms import check_batch_norms
+from dctvision.training.schedule import Schedule, with_length
+
+_FIRST_LAYERS_RATE = 0.85**12  # As a share of the last layer's, however deep the model.
+_LEAST_MIXED_PARAMETERS = 1_000_000  # On a CPU, smaller models spend on casts what bf16 saves.
+
+
+def settle(settings: TrainSettings, model: Classifier, images: int) -> TrainSettings:
+    """Fill in the last defaults of a new run, and refuse what its model cannot be trained with.
+
+    Args:
+        images: How many there are to train on.
+    """
+    settings = _with_feeding(settings, model)
+    if settings.freeze:
+        _check_frozen(settings)
+    if settings.solves_head:
+        return settings
+    settings = with_length(settings, images)
+    each = Schedule.of(settings, images, world_size()).batch_size // world_size()
+    check_batch_norms(model, settings, each)
+    if settings.is_progressive and settings.pretrained:
+        layers = max(len(model.stages()) - 1, 1)
+        settings = settings.filled(layer_decay=round(_FIRST_LAYERS_RATE ** (1 / layers), 3))
+    return settings
+
+
+def _with_feeding(settings: TrainSettings, model: Classifier) -> TrainSettings:
+    if settings.input_form and settings.pipeline != "dct":
+        raise InputError("--input-form needs --pipeline dct.")
+    if settings.input_form == "pixels" and settings.block_crop:
+        raise InputError("--block-crop makes tiles, so it cannot go with --input-form pixels.")
+    if sum(each.numel() for each in model.parameters()) >= _LEAST_MIXED_PARAMETERS:
+        settings = settings.filled(precision="mixed")
+    if settings.pipeline == "dct":
+        settings = settings.filled(input_form="tiles")
+    return settings
+
+
+def _check_frozen(settings: TrainSettings) -> None:
+    for name, is_given in (
+        ("schedule", settings.is_progressive),
+        ("layer_decay", settings.layer_decay is not None),
+    ):
+        if is_given:
+            value = getattr(settings, name)
+            raise InputError(f"{flag(name)} {value} acts on the encoder, which --freeze fixes.")
