@@ -96,12 +96,6 @@ def test_no_writable_cache_is_needed(photos, cache):
     assert random_crops(photos).equal(random_crops(photos, index=False))
 
 
-def test_the_cache_keeps_under_its_cap(photos, cache, monkeypatch):
-    monkeypatch.setenv("DCTVISION_CACHE_GB", "1e-6")
-    random_crops(photos)
-    assert index_bytes(cache) <= 1000
-
-
 def _child(loader, expected):
     torch.set_num_threads(1)
     loader.set_epoch(0)

@@ -6,8 +6,10 @@ from .dct.pixels import from_rgb as from_rgb
 from .dct.pixels import to_rgb as to_rgb
 from .jpeg.reader import Jpeg as Jpeg
 from .jpeg.reader import read_jpeg as read_jpeg
+from .loading.decoding import decode as decode
+from .loading.decoding import load_image as load_image
 from .loading.loader import Loader as Loader
-from .loading.worker import load_image as load_image
+from .models.conversion import convert as convert
 from .models.registry import create_model as create_model
 from .scores.non_iid import measure_shift as measure_shift
 from .scores.non_iid import non_iid_index as non_iid_index
@@ -16,6 +18,7 @@ from .transforms import ops as ops
 from .transforms.crop import Crop as Crop
 from .transforms.mix import cutmix as cutmix
 from .transforms.mix import mixup as mixup
+from .transforms.plan import View as View
 from .transforms.policy import Policy as Policy
 from .workflows.audit import audit as audit
 from .workflows.bench import bench as bench

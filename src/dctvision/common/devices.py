@@ -5,6 +5,20 @@ import functools
 import torch
 from torch import Tensor
 
+from dctvision.base.errors import InputError
+
+
+def as_device(device: str | int | torch.device | None) -> torch.device:
+    """A number is that accelerator, as in PyTorch. None is the CPU."""
+    try:
+        chosen = torch.device("cpu" if device is None else device)
+        torch.empty(0, device=chosen)
+    except (RuntimeError, AssertionError, ImportError):
+        chosen = None
+    if chosen is None or (isinstance(device, int) and not torch.accelerator.is_available()):
+        raise InputError(f"This machine has no device {device!r}.")
+    return chosen
+
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     """Move a tensor. To a GPU it goes through pinned memory on a side stream, without waiting."""

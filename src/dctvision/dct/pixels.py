@@ -11,11 +11,28 @@ from dctvision.dct.tiles import HIGHEST, LOWEST, TILE_PX, TILE_SHAPE, check_tile
 MID_GREY = 128 / 255
 
 # (frequency, pixel): one luma block over its 8x8 pixels, and one chroma block over its 16x16.
-_LUMA = torch.tensor(np.kron(dct_matrix(8), dct_matrix(8)), dtype=torch.float32)
-_CHROMA = torch.tensor(np.kron(CHROMA_DCT, CHROMA_DCT), dtype=torch.float32)
-_TO_RGB = torch.tensor(YCC_TO_RGB / 255, dtype=torch.float32)
-_TO_YCC = torch.tensor(RGB_TO_YCC * 255, dtype=torch.float32)
+_LUMA, _CHROMA = np.kron(dct_matrix(8), dct_matrix(8)), np.kron(CHROMA_DCT, CHROMA_DCT)
+_CPU = torch.device("cpu")
+with torch.inference_mode(False):  # This module may first be imported during inference.
+    _on_devices = {
+        (purpose, _CPU): tuple(torch.tensor(matrix, dtype=torch.float32) for matrix in matrices)
+        for purpose, matrices in (
+            ("decode", (_LUMA, 4 * _CHROMA, YCC_TO_RGB / 255)),
+            ("encode", (_LUMA, _CHROMA, RGB_TO_YCC * 255)),
+        )
+    }
 _CPU_TILES = 512  # So many at a time stay in cache, which makes a large batch 1.5 times as fast.
+
+
+def _matrices(purpose: str, device: torch.device) -> tuple[Tensor, ...]:
+    """The luma, chroma and colour matrices. They are copied to each device once."""
+    if (purpose, device) in _on_devices:
+        return _on_devices[purpose, device]
+    if torch.compiler.is_compiling():
+        return tuple(matrix.to(device) for matrix in _on_devices[purpose, _CPU])
+    with torch.inference_mode(False):
+        _on_devices[purpose, device] = tuple(m.to(device) for m in _on_devices[purpose, _CPU])
+    return _on_devices[purpose, device]
 
 
 def to_rgb(tiles: Tensor, clamp: bool = True) -> Tensor:
@@ -39,9 +56,9 @@ def to_rgb(tiles: Tensor, clamp: bool = True) -> Tensor:
 
 def _decode(tiles: Tensor, clamp: bool) -> Tensor:
     count, rows, cols = tiles.shape[:3]
-    luma, chroma, mix = (m.to(tiles.device, non_blocking=True) for m in (_LUMA, _CHROMA, _TO_RGB))
+    luma, chroma, mix = _matrices("decode", tiles.device)
     y = (tiles[..., :4, :].float() @ luma).view(count, rows, cols, 2, 2, 8, 8)
-    c = (tiles[..., 4:, :].float() @ (4 * chroma)).view(count, rows, cols, 2, 2, 8, 2, 8)
+    c = (tiles[..., 4:, :].float() @ chroma).view(count, rows, cols, 2, 2, 8, 2, 8)
     planes = torch.cat(
         [y.permute(0, 1, 3, 5, 2, 4, 6)[:, None], c.permute(0, 3, 1, 4, 5, 2, 6, 7)], 1
     )
@@ -59,7 +76,7 @@ def from_rgb(pixels: Tensor, dtype: torch.dtype = torch.int16) -> Tensor:
         raise InputError(f"Expected (..., 3, height, width) in multiples of 16, not {shape}.")
     *leading, _, height, width = pixels.shape
     rows, cols = height // TILE_PX, width // TILE_PX
-    luma, chroma, mix = (m.to(pixels.device, non_blocking=True) for m in (_LUMA, _CHROMA, _TO_YCC))
+    luma, chroma, mix = _matrices("encode", pixels.device)
     with torch.autocast(pixels.device.type, enabled=False):
         unit = pixels.float() if pixels.is_floating_point() else pixels / 255
         planes = (mix @ (unit - MID_GREY).flatten(-2)).view(-1, 3, rows, 2, 8, cols, 2, 8)

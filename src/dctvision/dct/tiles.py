@@ -25,12 +25,19 @@ def check_tiles(tiles: Tensor) -> None:
         raise InputError(f"Expected tiles (..., rows, cols, 6, 8, 8), not {tuple(tiles.shape)}.")
 
 
+def pixel_size(size: int | tuple[int, int], unit: int = 1) -> tuple[int, int]:
+    """The (height, width) that `size` stands for. Both must be multiples of `unit`."""
+    sides = size if isinstance(size, tuple | list) else (size, size)
+    if len(sides) != 2 or not all(side in range(unit, MAX_SIZE_PX + 1, unit) for side in sides):
+        kind = f"a multiple of {unit}" if unit > 1 else "a whole number of pixels"
+        raise InputError(f"size is {size}; it must be {kind}, up to {MAX_SIZE_PX}.")
+    return int(sides[0]), int(sides[1])
+
+
 def tile_grid(size: int | tuple[int, int]) -> tuple[int, int]:
     """The (rows, cols) of tiles in a picture of `size` or (height, width) pixels."""
-    height, width = size if isinstance(size, tuple | list) else (size, size)
-    if any(side % TILE_PX or not 0 < side <= MAX_SIZE_PX for side in (height, width)):
-        raise InputError(f"size is {size}; it must be a multiple of 16, up to {MAX_SIZE_PX}.")
-    return int(height // TILE_PX), int(width // TILE_PX)
+    height, width = pixel_size(size, TILE_PX)
+    return height // TILE_PX, width // TILE_PX
 
 
 def to_planes(tiles: Tensor) -> tuple[Tensor, Tensor]:

@@ -30,26 +30,29 @@ def ceil_div(a: int, b: int) -> int:
 @kernel
 def read_first_scan(decoder: Record, data: Array) -> Status:
     """Start a file, and read it up to the data of its first scan."""
+    frame = decoder.frame
     if data.size < 2 or data[0] != 0xFF or data[1] != _SOI:
         return Status.NOT_JPEG
     decoder.at = 2
-    decoder.components = decoder.restart_interval = decoder.row = 0
+    frame.components = decoder.restart_interval = decoder.row = decoder.surplus_bytes = 0
     decoder.quant_defined = decoder.huffman_defined = decoder.components_seen = 0
-    decoder.orientation = decoder.adobe_transform = -1
+    frame.orientation = decoder.adobe_transform = -1
     decoder.has_jfif = False
     status = read_next_scan(decoder, data)
-    if not 1 <= decoder.orientation <= 8:
-        decoder.orientation = 1
+    if not 1 <= frame.orientation <= 8:
+        frame.orientation = 1
     return Status.MISSING_SCANS if status == Status.END_OF_IMAGE else status
 
 
 @kernel
 def read_next_scan(decoder: Record, data: Array) -> Status:
     """Read segments up to the data of the next scan, or the end marker."""
+    frame = decoder.frame
     at, from_xmp = decoder.at, -1
     while True:
         while at + 1 < data.size and (data[at] != 0xFF or data[at + 1] in (0, 0xFF)):
-            at += 1  # Fill bytes are allowed, and libjpeg passes over other junk too.
+            decoder.surplus_bytes += data[at] != 0xFF  # Fill bytes are allowed, and are 0xFF.
+            at += 1
         if at + 1 >= data.size:
             return Status.CUT_HEADER
         marker = data[at + 1]
@@ -64,11 +67,11 @@ def read_next_scan(decoder: Record, data: Array) -> Status:
         segment = data[at + 2 : end]
         decoder.at = at = end
         if marker == _SOS:
-            if decoder.orientation < 0:
-                decoder.orientation = from_xmp
+            if frame.orientation < 0:
+                frame.orientation = from_xmp
             return _read_scan_header(decoder, segment)
-        if marker == _APP1 and decoder.orientation < 0:
-            decoder.orientation = exif_orientation(segment)
+        if marker == _APP1 and frame.orientation < 0:
+            frame.orientation = exif_orientation(segment)
             from_xmp = max(from_xmp, xmp_orientation(segment))
         status = _read_segment(decoder, int64(marker), segment)
         if status != Status.OK:
@@ -81,7 +84,7 @@ def _read_segment(decoder: Record, marker: int, segment: Array) -> Status:
         return _read_huffman_tables(decoder, segment)
     if marker == _DQT:
         return _read_quant_tables(decoder, segment)
-    if _SOF0 <= marker <= _SOF15 and not decoder.components:
+    if _SOF0 <= marker <= _SOF15 and not decoder.frame.components:
         decoder.progressive = marker == _SOF2
         return _read_frame(decoder, segment) if marker <= _SOF2 else Status.OTHER_CODING
     if marker == _DRI and segment.size == 2:
@@ -91,46 +94,47 @@ def _read_segment(decoder: Record, marker: int, segment: Array) -> Status:
     elif marker == _APP14 and segment.size >= 12 and matches(segment, 0, _ADOBE):
         decoder.adobe_transform = segment[11]
     elif marker < _APP0:
-        return Status.OK if decoder.components == 0 and marker > _DRI else Status.BAD_SEGMENT
+        return Status.OK if decoder.frame.components == 0 and marker > _DRI else Status.BAD_SEGMENT
     return Status.OK
 
 
 @kernel
 def _read_frame(decoder: Record, segment: Array) -> Status:
+    frame = decoder.frame
     if segment.size < 6 or segment.size != 6 + 3 * segment[5] or segment[5] == 0:
         return Status.BAD_SEGMENT
     if segment[0] != 8 or segment[5] > MAX_COMPONENTS:
         return Status.OTHER_CODING
-    decoder.height, decoder.width = _word(segment, 1), _word(segment, 3)
-    if decoder.width == 0:
+    frame.height, frame.width = _word(segment, 1), _word(segment, 3)
+    if frame.width == 0:
         return Status.BAD_SEGMENT
-    if decoder.height == 0:
+    if frame.height == 0:
         return Status.NO_HEIGHT
-    if decoder.width * decoder.height > MAX_PIXELS:
+    if frame.width * frame.height > MAX_PIXELS:
         return Status.TOO_LARGE
-    decoder.components = segment[5]
-    for c in range(decoder.components):
+    frame.components = segment[5]
+    for c in range(frame.components):
         across, down, table = segment[7 + 3 * c] >> 4, segment[7 + 3 * c] & 15, segment[8 + 3 * c]
         if not (1 <= across <= 4 and 1 <= down <= 4 and table < 4):
             return Status.BAD_SEGMENT
-        alone = decoder.components == 1  # Then an MCU is one block, whatever the factors (A.2.2).
-        decoder.across[c], decoder.down[c] = (1 if alone else across), (1 if alone else down)
+        alone = frame.components == 1  # Then an MCU is one block, whatever the factors (A.2.2).
+        frame.across[c], frame.down[c] = (1 if alone else across), (1 if alone else down)
         decoder.ids[c], decoder.quant_ids[c] = segment[6 + 3 * c], table
-    lay_out_mcus(decoder)
+    lay_out_mcus(frame)
     return Status.OK
 
 
 @kernel
-def lay_out_mcus(decoder: Record) -> None:
+def lay_out_mcus(frame: Record) -> None:
     """Derive the MCU grid from the size and the sampling factors."""
-    decoder.max_across = decoder.max_down = decoder.mcu_blocks = 0
-    for c in range(decoder.components):
-        decoder.first_block[c] = decoder.mcu_blocks
-        decoder.mcu_blocks += decoder.across[c] * decoder.down[c]
-        decoder.max_across = max(decoder.max_across, decoder.across[c])
-        decoder.max_down = max(decoder.max_down, decoder.down[c])
-    decoder.mcu_cols = ceil_div(decoder.width, 8 * decoder.max_across)
-    decoder.mcu_rows = ceil_div(decoder.height, 8 * decoder.max_down)
+    frame.max_across = frame.max_down = frame.mcu_blocks = 0
+    for c in range(frame.components):
+        frame.first_block[c] = frame.mcu_blocks
+        frame.mcu_blocks += frame.across[c] * frame.down[c]
+        frame.max_across = max(frame.max_across, frame.across[c])
+        frame.max_down = max(frame.max_down, frame.down[c])
+    frame.mcu_cols = ceil_div(frame.width, 8 * frame.max_across)
+    frame.mcu_rows = ceil_div(frame.height, 8 * frame.max_down)
 
 
 @kernel
@@ -171,7 +175,8 @@ def _read_huffman_tables(decoder: Record, segment: Array) -> Status:
 
 @kernel
 def _read_scan_header(decoder: Record, segment: Array) -> Status:
-    if segment.size < 6 or segment.size != 4 + 2 * segment[0] or segment[0] > decoder.components:
+    frame = decoder.frame
+    if segment.size < 6 or segment.size != 4 + 2 * segment[0] or segment[0] > frame.components:
         return Status.BAD_SEGMENT
     decoder.scan_size = size = int64(segment[0])
     start, end, shifts = segment[-3], segment[-2], segment[-1]
@@ -185,14 +190,14 @@ def _read_scan_header(decoder: Record, segment: Array) -> Status:
     in_scan = blocks = 0
     for place in range(size):
         c = 0
-        while c < decoder.components and (
+        while c < frame.components and (
             decoder.ids[c] != segment[1 + 2 * place] or in_scan >> c & 1
         ):
             c += 1
-        if c == decoder.components:
+        if c == frame.components:
             return Status.BAD_SEGMENT
         in_scan |= 1 << c
-        blocks += decoder.across[c] * decoder.down[c]
+        blocks += frame.across[c] * frame.down[c]
         decoder.scan_components[place] = c
         if not _bind_tables(decoder, c, int64(segment[2 + 2 * place])):
             return Status.BAD_TABLE
@@ -214,7 +219,7 @@ def _bind_tables(decoder: Record, c: int, selectors: int) -> bool:
         if not decoder.quant_defined >> table & 1:
             return False
         for k in range(64):
-            decoder.quant[c, k] = decoder.quant_tables[table, k]
+            decoder.frame.quant[c, k] = decoder.quant_tables[table, k]
         decoder.components_seen |= 1 << c
     return True
 
@@ -222,8 +227,8 @@ def _bind_tables(decoder: Record, c: int, selectors: int) -> bool:
 @kernel
 def is_grey_or_ycbcr(decoder: Record) -> bool:
     """Whether the components are luma and chroma. T.81 is silent; this is libjpeg's rule."""
-    if decoder.components != 3:
-        return bool(decoder.components == 1)
+    if decoder.frame.components != 3:
+        return bool(decoder.frame.components == 1)
     if decoder.has_jfif:
         return True
     if decoder.adobe_transform >= 0:

@@ -1,7 +1,7 @@
 """The seek index of a sequential scan, and the pass that checks the scan while building it.
 
-A record is a 64-bit check, then an entry for every `index_spacing` MCUs: five 16-bit words, of
-which two are the bit position and three are DC predictors. The check covers the entries and the
+A record is a 64-bit check, then a seek point for every `index_spacing` MCUs: five 16-bit words, of
+which two are the bit position and three are DC predictors. The check covers the points and the
 whole file, so a record is valid only for the very bytes that it was built from.
 """
 
@@ -30,20 +30,28 @@ from dctvision.native.memory import copy, reserve
 from dctvision.native.vectors import get, load_word, put, rarely
 
 INDEX_SHARE = 0.044  # Of a file's bytes. The cache keeps the rest of its 5% for stale records.
+LARGE_INDEX_SHARE = 0.015  # Of a large photo's, whose long rows need fewer points.
+LARGE_PIXELS = 3_000_000
 CACHE_OVERHEAD_BYTES = 16  # What the cache spends to find a record.
 _CHECK_BYTES = 8
-_ENTRY_BYTES = 10
+_POINT_BYTES = 10
 _MAX_SPACING = 256
 _BAD = 1 << 20
 
 
+@small_kernel
+def is_large(frame: Record) -> bool:
+    return bool(frame.width * frame.height >= LARGE_PIXELS)
+
+
 @kernel
 def plan_index(decoder: Record, file_bytes: int) -> None:
-    """Space the entries as closely as the file's share of bytes allows."""
-    mcus = decoder.mcu_rows * decoder.mcu_cols
-    budget = int(file_bytes * INDEX_SHARE) - CACHE_OVERHEAD_BYTES - _CHECK_BYTES
-    decoder.index_spacing = min(ceil_div(mcus, max(budget // _ENTRY_BYTES, 1)), _MAX_SPACING)
-    decoder.index_bytes = _CHECK_BYTES + _ENTRY_BYTES * ceil_div(mcus, decoder.index_spacing)
+    """Space the points as closely as the file's share of bytes allows."""
+    mcus = decoder.frame.mcu_rows * decoder.frame.mcu_cols
+    share = LARGE_INDEX_SHARE if is_large(decoder.frame) else INDEX_SHARE
+    budget = int(file_bytes * share) - CACHE_OVERHEAD_BYTES - _CHECK_BYTES
+    decoder.index_spacing = min(ceil_div(mcus, max(budget // _POINT_BYTES, 1)), _MAX_SPACING)
+    decoder.index_bytes = _CHECK_BYTES + _POINT_BYTES * ceil_div(mcus, decoder.index_spacing)
 
 
 @macro
@@ -57,19 +65,19 @@ def _words_of(decoder: Record) -> Array:
 
 
 @small_kernel
-def _entry_at(number: int) -> int:
-    return (_CHECK_BYTES + _ENTRY_BYTES * number) // 2
+def _point_at(number: int) -> int:
+    return (_CHECK_BYTES + _POINT_BYTES * number) // 2
 
 
 @kernel
-def entry_position(decoder: Record, number: int) -> int:
-    words, at = _words_of(decoder), _entry_at(number)
+def point_position(decoder: Record, number: int) -> int:
+    words, at = _words_of(decoder), _point_at(number)
     return int(get(words, at) | get(words, at + 1) << 16)
 
 
 @kernel
-def entry_predictor(decoder: Record, number: int, component: int) -> int:
-    return int(get(_words_of(decoder), _entry_at(number) + 2 + component))
+def point_predictor(decoder: Record, number: int, component: int) -> int:
+    return int(get(_words_of(decoder), _point_at(number) + 2 + component))
 
 
 @kernel
@@ -91,12 +99,13 @@ def seal_index(decoder: Record, file_hash: np.uint64) -> None:
 @kernel
 def build_index(decoder: Record) -> Status:
     """Parse the whole scan without storing a coefficient, noting where MCUs start."""
+    frame = decoder.frame
     stream, words, limit = stream_of(decoder), _words_of(decoder), 8 * decoder.stream_bytes
-    predictors, mcus = decoder.predictors, decoder.mcu_rows * decoder.mcu_cols
-    for c in range(decoder.components):
+    predictors, mcus = decoder.predictors, frame.mcu_rows * frame.mcu_cols
+    for c in range(frame.components):
         prepare_skips(decoder, decoder.ac_slots[c])
     predictors[:] = 0
-    position = next_entry = entries = 0
+    position = next_point = points = 0
     next_restart = decoder.restart_interval or -1
     for mcu in range(mcus):
         if mcu == next_restart:
@@ -106,19 +115,19 @@ def build_index(decoder: Record) -> Status:
             position = after_restart(position)
             predictors[:] = 0
             next_restart += decoder.restart_interval
-        if mcu == next_entry:
-            at = _entry_at(entries)
+        if mcu == next_point:
+            at = _point_at(points)
             put(words, at, position)
             put(words, at + 1, position >> 16)
             for c in range(3):
                 put(words, at + 2 + c, predictors[c])
-            next_entry += decoder.index_spacing
-            entries += 1
-        for c in range(decoder.components):
-            for _ in range(get(decoder.across, c) * get(decoder.down, c)):
+            next_point += decoder.index_spacing
+            points += 1
+        for c in range(frame.components):
+            for _ in range(get(frame.across, c) * get(frame.down, c)):
                 position, k = _skip_block(decoder, stream, position, c)
                 if rarely(position > limit or k >= _BAD or 64 < k <= END_OF_BLOCK - 1):
-                    decoder.row = mcu // decoder.mcu_cols
+                    decoder.row = mcu // frame.mcu_cols
                     return damage_at(decoder, position, Status.BAD_CODE)
     return check_end(decoder, position, mcus)
 

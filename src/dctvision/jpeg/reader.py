@@ -11,16 +11,16 @@ from dctvision.base.errors import ImageError
 from dctvision.base.files import StrPath
 from dctvision.base.image_files import check_size, read_image_file
 from dctvision.common.arrays import Array
-from dctvision.jpeg.decode import fetch_mcus, open_jpeg, padded_file_of
+from dctvision.jpeg.decode import begin_region, fetch_mcus, open_jpeg, padded_file_of
 from dctvision.jpeg.header import is_grey_or_ycbcr
 from dctvision.jpeg.state import DECODER, DECODER_TYPE, PLACE_OF_NATURAL
 from dctvision.jpeg.status import REASONS, Status
-from dctvision.native.jit import Record, entry, int64
+from dctvision.native.jit import READ_ONLY_BYTES, Record, exported, int64
 from dctvision.native.memory import Workspace, copy
 from dctvision.native.vectors import get, put
 
-PathOrBytes = StrPath | bytes | bytearray | memoryview
-READ_ONLY_BYTES = types.Array(types.uint8, 1, "C", readonly=True)
+Bytes = bytes | bytearray | memoryview
+PathOrBytes = StrPath | Bytes
 _BAND_ROWS = 16
 _local = threading.local()
 
@@ -40,6 +40,8 @@ class Jpeg:
     orientation: int
     """The EXIF orientation, from 1 to 8."""
     progressive: bool
+    surplus_bytes: int
+    """How many stray bytes stand before markers. They do no harm."""
 
 
 def read_jpeg(source: PathOrBytes) -> Jpeg:
@@ -49,26 +51,27 @@ def read_jpeg(source: PathOrBytes) -> Jpeg:
     status = open_bytes(decoder, data)
     if status not in (Status.OK, Status.OTHER_COLOR):
         raise ImageError(name, explain(status, decoder))
-    mcus = np.empty((decoder["mcu_rows"], decoder["mcu_cols"], decoder["mcu_blocks"], 64), np.int16)
+    frame = decoder["frame"]
+    mcus = np.empty((frame["mcu_rows"], frame["mcu_cols"], frame["mcu_blocks"], 64), np.int16)
     _copy_mcus(decoder, mcus)
-    components = range(decoder["components"])
+    components = range(frame["components"])
     return Jpeg(
-        planes=tuple(_plane(decoder, mcus, c) for c in components),
+        planes=tuple(_plane(frame, mcus, c) for c in components),
         quant_tables=tuple(
-            decoder["quant"][c, PLACE_OF_NATURAL].astype(np.uint16).reshape(8, 8)
-            for c in components
+            frame["quant"][c, PLACE_OF_NATURAL].astype(np.uint16).reshape(8, 8) for c in components
         ),
-        sampling=tuple((int(decoder["down"][c]), int(decoder["across"][c])) for c in components),
-        width=int(decoder["width"]),
-        height=int(decoder["height"]),
-        orientation=int(decoder["orientation"]),
+        sampling=tuple((int(frame["down"][c]), int(frame["across"][c])) for c in components),
+        width=int(frame["width"]),
+        height=int(frame["height"]),
+        orientation=int(frame["orientation"]),
         progressive=bool(decoder["progressive"]),
+        surplus_bytes=int(decoder["surplus_bytes"]),
     )
 
 
 def read_source(source: PathOrBytes) -> tuple[str, bytes]:
     """Return a name for messages, and the contents."""
-    if isinstance(source, bytes | bytearray | memoryview):
+    if isinstance(source, Bytes):
         check_size("<bytes>", len(source))
         return "<bytes>", bytes(source)
     return os.fspath(source), read_image_file(os.fspath(source))
@@ -81,46 +84,52 @@ def thread_decoder() -> Record:
     return _local.workspace.record
 
 
-def open_bytes(decoder: Record, data: bytes) -> Status:
-    return Status(_open_bytes(decoder, np.frombuffer(data, np.uint8)))
+def open_bytes(decoder: Record, data: Bytes, index: Bytes = b"") -> Status:
+    """Open a JPEG, with its seek index if that is known."""
+    return Status(
+        _open_bytes(decoder, np.frombuffer(data, np.uint8), np.frombuffer(index, np.uint8))
+    )
 
 
 def explain(status: Status, decoder: Record) -> str:
     """Say in words why a file was refused."""
+    frame = decoder["frame"]
     return REASONS[status].format(
-        width=decoder["width"],
-        height=decoder["height"],
-        row=decoder["row"] * decoder["max_down"] + 1,
-        rows=-(-decoder["height"] // 8),
+        width=frame["width"],
+        height=frame["height"],
+        row=decoder["row"] * frame["max_down"] + 1,
+        rows=-(-frame["height"] // 8),
     )
 
 
-def _plane(decoder: Record, mcus: Array, c: int) -> Array:
-    down, across, first = (decoder[field][c] for field in ("down", "across", "first_block"))
+def _plane(frame: Record, mcus: Array, c: int) -> Array:
+    down, across, first = (frame[field][c] for field in ("down", "across", "first_block"))
     rows, cols = mcus.shape[:2]
     blocks = mcus[:, :, first : first + down * across].reshape(rows, cols, down, across, 8, 8)
     plane = blocks.swapaxes(1, 2).reshape(rows * down, cols * across, 8, 8)
-    rows = -(-decoder["height"] * down // (8 * decoder["max_down"]))
-    cols = -(-decoder["width"] * across // (8 * decoder["max_across"]))
+    rows = -(-frame["height"] * down // (8 * frame["max_down"]))
+    cols = -(-frame["width"] * across // (8 * frame["max_across"]))
     return np.ascontiguousarray(plane[:rows, :cols])
 
 
-@entry(DECODER_TYPE, READ_ONLY_BYTES)
-def _open_bytes(decoder: Record, data: Array) -> int:
+@exported(DECODER_TYPE, READ_ONLY_BYTES, READ_ONLY_BYTES)
+def _open_bytes(decoder: Record, data: Array, index: Array) -> int:
     copy(data, padded_file_of(decoder, data.size))
-    status = open_jpeg(decoder, data.size, data[:0])
+    status = open_jpeg(decoder, data.size, index)
     if status == Status.OK and not is_grey_or_ycbcr(decoder):
         status = Status.OTHER_COLOR
     return status.value
 
 
-@entry(DECODER_TYPE, types.int16[:, :, :, ::1])
+@exported(DECODER_TYPE, types.int16[:, :, :, ::1])
 def _copy_mcus(decoder: Record, out: Array) -> None:
     """Copy every block of an open file, in natural order."""
+    frame = decoder.frame
     row_size = out[0].size
-    for first_row in range(0, decoder.mcu_rows, _BAND_ROWS):
-        rows = min(_BAND_ROWS, decoder.mcu_rows - first_row)
-        mcus, origin, stride = fetch_mcus(decoder, first_row, rows, int64(0), decoder.mcu_cols)
+    begin_region(decoder, frame.mcu_rows, frame.mcu_cols)
+    for first_row in range(0, frame.mcu_rows, _BAND_ROWS):
+        rows = min(_BAND_ROWS, frame.mcu_rows - first_row)
+        mcus, origin, stride = fetch_mcus(decoder, first_row, rows, int64(0), frame.mcu_cols)
         for row in range(rows):
             source, target = origin + row * stride, (first_row + row) * row_size
             for block in range(0, row_size, 64):

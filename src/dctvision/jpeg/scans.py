@@ -20,10 +20,9 @@ from dctvision.jpeg.huffman import (
 from dctvision.jpeg.state import FILE_PADDING, PLACE_OF_ZIGZAG
 from dctvision.jpeg.status import MAX_HELD_PIXELS, MAX_SCANS, Status
 from dctvision.jpeg.stream import (
-    after_restart,
     check_end,
     damage_at,
-    is_restart,
+    pass_restart,
     stream_of,
     unstuff,
 )
@@ -36,24 +35,27 @@ _FAILED = -1  # In place of the number of blocks that an end-of-block run still 
 
 @macro
 def coefficients_of(decoder: Record) -> Array:
-    blocks = decoder.mcu_rows * decoder.mcu_cols * decoder.mcu_blocks
+    frame = decoder.frame
+    blocks = frame.mcu_rows * frame.mcu_cols * frame.mcu_blocks
     return reserve(decoder.coefficients, 64 * blocks, np.int16)
 
 
 @macro
 def _nonzero_of(decoder: Record) -> Array:
     """For each block, a bit for each zigzag position that is not zero."""
-    blocks = decoder.mcu_rows * decoder.mcu_cols * decoder.mcu_blocks
+    frame = decoder.frame
+    blocks = frame.mcu_rows * frame.mcu_cols * frame.mcu_blocks
     return reserve(decoder.nonzero, blocks, np.int64)
 
 
 @kernel
 def decode_scans(decoder: Record, padded_file: Array) -> Status:
     """Decode the scan whose header was just read, and all that follow."""
+    frame = decoder.frame
     data = padded_file[:-FILE_PADDING]
-    if decoder.width * decoder.height > MAX_HELD_PIXELS:
+    if frame.width * frame.height > MAX_HELD_PIXELS:
         return Status.TOO_LARGE_TO_HOLD
-    if decoder.mcu_rows * decoder.mcu_cols > 8 * data.size:  # An MCU takes a bit at least.
+    if frame.mcu_rows * frame.mcu_cols > 8 * data.size:  # An MCU takes a bit at least.
         return Status.CUT_DATA
     coefficients_of(decoder)[:] = 0
     _nonzero_of(decoder)[:] = 0
@@ -68,7 +70,7 @@ def decode_scans(decoder: Record, padded_file: Array) -> Status:
             return status
         status = read_next_scan(decoder, data)
         if status == Status.END_OF_IMAGE:  # An encoder may leave detail out, but not a component.
-            for c in range(decoder.components):
+            for c in range(frame.components):
                 if decoder.precision_left[c, 0] < 0:
                     return Status.MISSING_SCANS
             return Status.OK
@@ -94,7 +96,7 @@ def _note_progress(decoder: Record) -> Status:
 
 @kernel
 def _is_complete(decoder: Record) -> bool:
-    for at in range(64 * decoder.components):
+    for at in range(64 * decoder.frame.components):
         if get(decoder.precision_left, at) != 0:
             return False
     return True
@@ -102,37 +104,35 @@ def _is_complete(decoder: Record) -> bool:
 
 @kernel
 def _decode_scan(decoder: Record) -> Status:
+    frame = decoder.frame
     stream, limit = stream_of(decoder), 8 * decoder.stream_bytes
     coefficients, nonzero = coefficients_of(decoder), _nonzero_of(decoder)
-    rows, cols, across, down = decoder.mcu_rows, decoder.mcu_cols, 1, 1
+    rows, cols, across, down = frame.mcu_rows, frame.mcu_cols, 1, 1
     alone = decoder.scan_size == 1
     if alone:  # The unit is then one block, and only blocks that touch the picture are coded.
         c = decoder.scan_components[0]
-        across, down = decoder.across[c], decoder.down[c]
-        rows = ceil_div(decoder.height * down, 8 * decoder.max_down)
-        cols = ceil_div(decoder.width * across, 8 * decoder.max_across)
+        across, down = frame.across[c], frame.down[c]
+        rows = ceil_div(frame.height * down, 8 * frame.max_down)
+        cols = ceil_div(frame.width * across, 8 * frame.max_across)
     decoder.predictors[:] = 0
     position = ended = 0
     until_restart = decoder.restart_interval or -1
     for row in range(rows):
         decoder.row = row // down
-        mcu = decoder.row * decoder.mcu_cols * decoder.mcu_blocks + row % down * across
+        mcu = decoder.row * frame.mcu_cols * frame.mcu_blocks + row % down * across
         inside = 0
         for _ in range(cols):
             if until_restart == 0:
-                if not is_restart(decoder, position):
+                resumed = pass_restart(decoder, position)
+                if resumed < 0:
                     return damage_at(decoder, position, Status.BAD_RESTART)
-                position, ended, until_restart = (
-                    after_restart(position),
-                    0,
-                    decoder.restart_interval,
-                )
+                position, ended, until_restart = resumed, 0, decoder.restart_interval
                 decoder.predictors[:] = 0
             until_restart -= 1
             for place in range(decoder.scan_size):
                 c = get(decoder.scan_components, place)
-                first = mcu + inside + get(decoder.first_block, c)
-                count = 1 if alone else get(decoder.across, c) * get(decoder.down, c)
+                first = mcu + inside + get(frame.first_block, c)
+                count = 1 if alone else get(frame.across, c) * get(frame.down, c)
                 for block in range(first, first + count):
                     position, ended = _decode_block(
                         decoder, stream, position, ended, c, coefficients, nonzero, block
@@ -141,7 +141,7 @@ def _decode_scan(decoder: Record) -> Status:
                         return damage_at(decoder, position, Status.BAD_CODE)
             inside += 1
             if inside == across:
-                mcu, inside = mcu + decoder.mcu_blocks, 0
+                mcu, inside = mcu + frame.mcu_blocks, 0
     return check_end(decoder, position, rows * cols)
 
 

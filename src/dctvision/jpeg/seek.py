@@ -20,7 +20,7 @@ from dctvision.jpeg.huffman import (
     top_bits,
     value_of,
 )
-from dctvision.jpeg.index import entry_position, entry_predictor
+from dctvision.jpeg.index import point_position, point_predictor
 from dctvision.jpeg.state import (
     LOOKUP_BITS,
     MAX_LANES,
@@ -43,9 +43,10 @@ _Lane = tuple[np.uint64, int, int, int]  # The next bits, then the first three o
 @kernel
 def prepare_transitions(decoder: Record) -> None:
     """Fill in the state machine. States count in fours, so that they index it directly."""
-    transitions, blocks = decoder.transitions, decoder.mcu_blocks
-    for c in range(decoder.components):
-        for block in range(decoder.first_block[c], _end_block(decoder, c)):
+    frame = decoder.frame
+    transitions, blocks = decoder.transitions, frame.mcu_blocks
+    for c in range(frame.components):
+        for block in range(frame.first_block[c], _end_block(decoder, c)):
             first = block * STATES_PER_BLOCK
             for k in range(1, STATES_PER_BLOCK):
                 at, ends = 4 * (first + k), k >= 64
@@ -68,7 +69,7 @@ def pass_over_detail(decoder: Record, c: int, rows: int, cols: int) -> None:
     if decoder.seekable and last < _MOST_WORTH_SKIPPING:
         slot = decoder.ac_slots[c]
         prepare_skips(decoder, slot)
-        for block in range(decoder.first_block[c], _end_block(decoder, c)):
+        for block in range(decoder.frame.first_block[c], _end_block(decoder, c)):
             for k in range(last + 1, 64 - MAX_SKIP_LEAD):
                 at = 4 * (block * STATES_PER_BLOCK + k) + _TABLE
                 put(decoder.transitions, at, SKIP_TABLES + (slot << LOOKUP_BITS))
@@ -76,17 +77,18 @@ def pass_over_detail(decoder: Record, c: int, rows: int, cols: int) -> None:
 
 @small_kernel
 def _end_block(decoder: Record, c: int) -> int:
-    return int(decoder.first_block[c] + decoder.across[c] * decoder.down[c])
+    frame = decoder.frame
+    return int(frame.first_block[c] + frame.across[c] * frame.down[c])
 
 
 @kernel
 def band_layout(decoder: Record, cols: int) -> tuple[int, int]:
     """Where the first wanted MCU starts in a band, and the stride of its rows.
 
-    Each row has a margin for the MCUs between an index entry and the first wanted one. A lane may
+    Each row has a margin for the MCUs between a seek point and the first wanted one. A lane may
     overrun its row by one symbol, which lands in the next margin's first MCU, and that is spare.
     """
-    mcu_size = 64 * decoder.mcu_blocks
+    mcu_size = 64 * decoder.frame.mcu_blocks
     return decoder.index_spacing * mcu_size, (decoder.index_spacing + cols) * mcu_size
 
 
@@ -98,7 +100,7 @@ def decode_band(decoder: Record, band: Array, row: int, rows: int, col: int, col
     while True:
         while active < MAX_LANES and started < rows:
             _start_lane(
-                decoder, band, active, started, (row + started) * decoder.mcu_cols + col, cols
+                decoder, band, active, started, (row + started) * decoder.frame.mcu_cols + col, cols
             )
             started += 1
             active += 1
@@ -111,18 +113,18 @@ def decode_band(decoder: Record, band: Array, row: int, rows: int, col: int, col
         for column in range(4):
             lanes[lane, column] = lanes[active, column]
     for band_row in range(rows):
-        _sum_dc(decoder, band, band_row, (row + band_row) * decoder.mcu_cols + col, cols)
+        _sum_dc(decoder, band, band_row, (row + band_row) * decoder.frame.mcu_cols + col, cols)
     return True
 
 
 @kernel
 def _start_lane(decoder: Record, band: Array, lane: int, row: int, mcu: int, cols: int) -> None:
     origin, stride = band_layout(decoder, cols)
-    start, mcu_size = origin + row * stride, 64 * decoder.mcu_blocks
+    start, mcu_size = origin + row * stride, 64 * decoder.frame.mcu_blocks
     for at in range(start, start + cols * mcu_size):
         put(band, at, 0)
     state = decoder.lanes[lane]
-    state[_POSITION] = entry_position(decoder, mcu // decoder.index_spacing)
+    state[_POSITION] = point_position(decoder, mcu // decoder.index_spacing)
     state[_STATE] = 0
     state[_MCU] = start - mcu % decoder.index_spacing * mcu_size
     state[_END] = start + cols * mcu_size
@@ -188,13 +190,14 @@ def _decode_symbol(decoder: Record, band: Array, lane: _Lane) -> _Lane:
 @kernel
 def _sum_dc(decoder: Record, band: Array, row: int, mcu: int, cols: int) -> None:
     """Turn a row's DC differences into values."""
+    frame = decoder.frame
     origin, stride = band_layout(decoder, cols)
-    entry, lead = divmod(mcu, decoder.index_spacing)
-    interval, mcu_size = decoder.restart_interval, 64 * decoder.mcu_blocks
-    for c in range(decoder.components):
-        value = entry_predictor(decoder, entry, c)
+    point, lead = divmod(mcu, decoder.index_spacing)
+    interval, mcu_size = decoder.restart_interval, 64 * frame.mcu_blocks
+    for c in range(frame.components):
+        value = point_predictor(decoder, point, c)
         until_restart = -(mcu - lead) % interval if interval else -1
-        first, end = 64 * decoder.first_block[c], 64 * _end_block(decoder, c)
+        first, end = 64 * frame.first_block[c], 64 * _end_block(decoder, c)
         for step in range(-lead, cols):
             if until_restart == 0:
                 value, until_restart = 0, interval

@@ -32,6 +32,24 @@ MAX_LANES = 8
 FILE_PADDING = 128  # Bytes that follow every file in memory: an end marker and two wide loads.
 
 _COMPONENTS = (np.int64, MAX_COMPONENTS)
+FRAME = np.dtype(  # All that code outside this package needs to know of an open picture.
+    [
+        ("width", np.int64),  # As stored, before the orientation is applied.
+        ("height", np.int64),
+        ("orientation", np.int64),
+        ("components", np.int64),
+        ("across", *_COMPONENTS),  # Sampling factors: blocks per MCU along each axis.
+        ("down", *_COMPONENTS),
+        ("first_block", *_COMPONENTS),
+        ("max_across", np.int64),
+        ("max_down", np.int64),
+        ("mcu_blocks", np.int64),
+        ("mcu_cols", np.int64),
+        ("mcu_rows", np.int64),
+        ("quant", np.float32, (MAX_COMPONENTS, 64)),
+    ],
+    align=True,
+)
 DECODER = np.dtype(
     [
         # Look-up tables. They share one base address, which saves registers in the inner loop.
@@ -40,25 +58,13 @@ DECODER = np.dtype(
         ("code_lengths", np.uint8, TABLE_SLOTS << LOOKUP_BITS),
         ("transitions", np.uint16, (MAX_STATES, 4)),
         ("lanes", np.int64, (MAX_LANES, 4)),
-        # The frame.
-        ("width", np.int64),
-        ("height", np.int64),
-        ("orientation", np.int64),
+        ("frame", FRAME),
+        # What else the headers say.
         ("progressive", np.bool_),
         ("has_jfif", np.bool_),
         ("adobe_transform", np.int64),
-        ("components", np.int64),
         ("ids", *_COMPONENTS),
-        ("across", *_COMPONENTS),  # Sampling factors: blocks per MCU along each axis.
-        ("down", *_COMPONENTS),
-        ("first_block", *_COMPONENTS),
         ("quant_ids", *_COMPONENTS),
-        ("max_across", np.int64),
-        ("max_down", np.int64),
-        ("mcu_blocks", np.int64),
-        ("mcu_cols", np.int64),
-        ("mcu_rows", np.int64),
-        ("quant", np.float32, (MAX_COMPONENTS, 64)),
         # Tables as the file defines them.
         ("quant_tables", np.uint16, (4, 64)),
         ("quant_defined", np.int64),  # Bit masks, like the next two.
@@ -85,6 +91,9 @@ DECODER = np.dtype(
         ("row", np.int64),  # The MCU row being read, for messages.
         # The result of opening a file: an index into `stream`, or all its coefficients.
         ("seekable", np.bool_),
+        ("file_bytes", np.int64),
+        ("scan_start", np.int64),
+        ("surplus_bytes", np.int64),
         ("index_spacing", np.int64),
         ("index_bytes", np.int64),
         ("index_is_new", np.bool_),

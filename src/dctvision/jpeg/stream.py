@@ -16,7 +16,7 @@ from dctvision.native.vectors import find_ff, get, load, lowest_bit, put
 _STEP = 32
 _PADDING = 320  # One worst-case block (64 symbols of 30 bits), its corrections and a wide load.
 _RST0 = 0xD0
-_SURPLUS_BYTES = 16  # Some cameras write a few stray bytes before the end marker.
+_FEW_BYTES = 16
 
 
 @macro
@@ -48,7 +48,7 @@ def unstuff(decoder: Record, padded_file: Array, max_bytes: int) -> Status:
             size += 1
         elif marker == 0xFF:
             at += 1
-        elif marker & 0xF8 == _RST0:
+        elif marker & 0xF8 == _RST0 and decoder.restart_interval:
             if marker != _RST0 + restarts % 8:
                 status = Status.BAD_RESTART
             put(stream, size + 1, 0xFF)
@@ -77,6 +77,29 @@ def is_restart(decoder: Record, position: int) -> bool:
 
 
 @kernel
+def pass_restart(decoder: Record, position: int) -> int:
+    """The position after the restart marker that is due, past any surplus bytes; or -1."""
+    marker = position
+    while not is_restart(decoder, marker):
+        if marker > 8 * decoder.stream_bytes or not _is_padded(decoder, position):
+            return -1
+        decoder.surplus_bytes += 1
+        marker += 8
+    return after_restart(marker)
+
+
+@kernel
+def _is_padded(decoder: Record, position: int) -> bool:
+    """Whether the rest of this byte is all ones, as F.1.2.3 asks, or all zeros.
+
+    Webcams leave surplus bytes before markers. A decoder that lost its place in a damaged file
+    also ends with bytes left over, but seldom just before such padding.
+    """
+    mask = (1 << (-position & 7)) - 1
+    return get(stream_of(decoder), position >> 3) & mask in (0, mask)
+
+
+@kernel
 def damage_at(decoder: Record, position: int, otherwise: Status) -> Status:
     """Name a failure: one that comes within a symbol of the end is the data running out."""
     return Status.CUT_DATA if position + 32 > 8 * decoder.stream_bytes else otherwise
@@ -84,7 +107,7 @@ def damage_at(decoder: Record, position: int, otherwise: Status) -> Status:
 
 @kernel
 def check_end(decoder: Record, position: int, units: int) -> Status:
-    """After the last block, the data must end too. If it goes on, the decoder lost its place."""
+    """After the last block, the data must end too, but for surplus bytes."""
     interval = decoder.restart_interval
     needed = (units - 1) // interval if interval else 0
     if not needed <= decoder.restarts <= needed + 1:  # Some encoders close with a marker.
@@ -92,4 +115,6 @@ def check_end(decoder: Record, position: int, units: int) -> Status:
     stream, surplus = stream_of(decoder), 0
     for at in range(position + 7 >> 3, decoder.stream_bytes):
         surplus += get(stream, at) != 0
-    return Status.SURPLUS_DATA if surplus > _SURPLUS_BYTES else Status.OK
+    decoder.surplus_bytes += max(surplus - 2 * (decoder.restarts - needed), 0)
+    is_lost = surplus > _FEW_BYTES and not _is_padded(decoder, position)
+    return Status.SURPLUS_DATA if is_lost else Status.OK

@@ -1,10 +1,10 @@
 """What every loader shares: the order of an epoch, ranks, resuming, and files that fail."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from itertools import count
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -14,9 +14,10 @@ from dctvision.base.console import warn
 from dctvision.base.errors import ImageError, InputError
 from dctvision.base.ranks import rank_and_world
 from dctvision.common.arrays import Array
-from dctvision.common.devices import to_device
-from dctvision.common.seeds import permutation, random_keys
+from dctvision.common.devices import as_device, to_device
+from dctvision.common.seeds import random_keys
 from dctvision.data.dataset import Dataset
+from dctvision.loading.sampling import WeightedSampler, draw_rows
 
 _T = TypeVar("_T")
 _ORDER, _SAMPLE = range(2)  # Independent streams of random numbers.
@@ -32,7 +33,7 @@ class Plan(NamedTuple):
 
 
 class Batch(NamedTuple):
-    images: Tensor
+    images: Any  # A tensor, or a list with one for each view.
     rows: Array  # -1 where a slot stayed empty.
     errors: list[ImageError]
 
@@ -58,6 +59,11 @@ class Substitutes:
         raise errors[-1]
 
 
+def sample_keys(positions: Array, seed: int, epoch: int) -> Array:
+    """The source of all random draws for the samples at these positions of an epoch."""
+    return random_keys(positions, seed, _SAMPLE, epoch)
+
+
 class BaseLoader:
     """Turns a data set into batches. A subclass says how the images of a plan are made."""
 
@@ -68,7 +74,7 @@ class BaseLoader:
         *,
         train: bool = False,
         seed: int = 0,
-        device: str | torch.device | None = None,
+        device: str | int | torch.device | None = None,
         sampler: Iterable[int] | None = None,
         drop_last: bool = False,
         shard: bool = True,
@@ -80,20 +86,25 @@ class BaseLoader:
         if batch_size < 1:
             raise InputError(f"batch_size is {batch_size}; it must be at least 1.")
         self.dataset, self.batch_size, self.train, self.seed = data, batch_size, train, seed
-        self.device = torch.device(device or "cpu")
+        self.device = as_device(device)
         self.sampler, self.drop_last, self.shard = sampler, drop_last, shard
         self.with_rows, self.skip_errors, self.transform = with_rows, skip_errors, transform
         self.failures: dict[str, str] = {} if failures is None else failures
         """The path of every file that could not be read, and the reason."""
         self._failed_here: set[str] = set()
         self._rows = data.rows_of("train") if train and data.has_splits else np.arange(len(data))
-        if not len(self._rows) and sampler is None:
+        if not len(self._rows):
             raise InputError(f"{data.name} has no images{' to train on' if train else ''}.")
         self._next = self._reached = (0, 0)  # (epoch, position)
+        self._source = data.source
+        self._drawn: dict[int, Array] = {}  # The next pass's order, if `len` has needed it.
 
     def __len__(self) -> int:
         """The number of batches that a whole pass gives this rank."""
         size = len(self._rows if self.sampler is None else self.sampler)  # type: ignore[arg-type]
+        if self.sampler is not None and len(self._rows) < len(self.dataset):
+            self._drawn = {self._next[0]: self._order(self._next[0])}
+            size = len(self._drawn[self._next[0]])
         starts = self._starts(size, 0)
         return len(starts) - (bool(starts) and not len(self._positions(starts[-1], size)))
 
@@ -109,16 +120,17 @@ class BaseLoader:
     def load_state_dict(self, state: dict[str, int]) -> None:
         self._next = self._reached = (state["epoch"], state["position"])
 
-    def __iter__(self) -> Generator[tuple[Tensor, ...], None, None]:
+    def __iter__(self) -> Generator[tuple[Any, ...], None, None]:
         # Frameworks make iterators that they never use, so the epoch turns at the first batch.
         (epoch, position), self._next = self._next, (self._next[0] + 1, 0)
-        order = self._order(epoch)
+        order, self._drawn = self._order(epoch), {}
         starts = self._starts(len(order), position)
         plans = (self._plan(order, epoch, start) for start in starts)
         substitutes = Substitutes(order if self.train else order[:0])
-        with closing(
-            self._make((plan for plan in plans if len(plan.rows)), substitutes)
-        ) as batches:
+        with (
+            self._reading(order, starts),
+            closing(self._make((plan for plan in plans if len(plan.rows)), substitutes)) as batches,
+        ):
             for end, batch in zip(count(position + starts.step, starts.step), batches):
                 self._reached = (epoch, end) if end in starts else (epoch + 1, 0)
                 self._note(batch.errors)
@@ -131,15 +143,29 @@ class BaseLoader:
     ) -> Generator[Batch, None, None]:
         raise NotImplementedError
 
+    def _reading(self, order: Array, starts: range) -> AbstractContextManager[None]:
+        """A loader of images tells its source here which rows it will ask for."""
+        return nullcontext()
+
+    def _own_rows(self, order: Array, starts: range) -> Array:
+        """All that this rank reads in a pass, in order."""
+        if self._share()[1] == 1:
+            return order[starts.start :]
+        positions = [self._positions(start, len(order)) for start in starts]
+        return order[np.concatenate(positions) % len(order)] if positions else order[:0]
+
     def _order(self, epoch: int) -> Array:
         if self.sampler is None:
-            shuffled = permutation(len(self._rows), self.seed, _ORDER, epoch) if self.train else ...
-            return self._rows[shuffled]
-        if hasattr(self.sampler, "set_epoch"):
-            self.sampler.set_epoch(epoch)
-        order = np.fromiter(self.sampler, np.int64)
-        if len(order) and not 0 <= order.min() <= order.max() < len(self.dataset):
-            raise InputError(f"The sampler gave rows outside 0 to {len(self.dataset) - 1}.")
+            return (
+                self._source.shuffled(self._rows, self.seed, _ORDER, epoch)
+                if self.train
+                else self._rows
+            )
+        if epoch in self._drawn:
+            return self._drawn[epoch]
+        order = draw_rows(self.sampler, epoch, self._rows, len(self.dataset))
+        if self._source.windowed and isinstance(self.sampler, WeightedSampler):
+            return self._source.shuffled(order, self.seed, _ORDER, epoch)
         return order
 
     def _share(self) -> tuple[int, int]:
@@ -156,6 +182,8 @@ class BaseLoader:
         rank, world = self._share()
         total = min(self.batch_size * world, size - start)
         each = -(-total // world)
+        if self.train and self._source.windowed:  # Its order gives each rank its own shards.
+            return start + np.arange(rank, each * world, world)
         end = (rank + 1) * each if self.train else min((rank + 1) * each, total)
         return start + np.arange(rank * each, end)
 
@@ -164,7 +192,7 @@ class BaseLoader:
         rows = order[positions % len(order)]
         positions = positions * getattr(self.sampler, "num_replicas", 1)
         positions += getattr(self.sampler, "rank", 0)
-        return Plan(rows, random_keys(positions, self.seed, _SAMPLE, epoch))
+        return Plan(rows, sample_keys(positions, self.seed, epoch))
 
     def _note(self, errors: list[ImageError]) -> None:
         for error in sorted(errors, key=str):
@@ -177,15 +205,22 @@ class BaseLoader:
         if errors and self.train:
             check_failures(len(self._failed_here), len(self._rows))
 
-    def _deliver(self, batch: Batch) -> tuple[Tensor, ...]:
-        images, rows = batch.images, batch.rows
-        if (rows < 0).any():
-            images, rows = images[torch.from_numpy(rows >= 0)], rows[rows >= 0]
-        labels = torch.from_numpy(self.dataset.labels[rows].astype(np.int64))
-        images, labels = to_device(images, self.device), to_device(labels, self.device)
-        if self.transform:
-            images = self.transform(images)
-        return (images, labels, torch.from_numpy(rows)) if self.with_rows else (images, labels)
+    def _deliver(self, batch: Batch) -> tuple[Any, ...]:
+        is_filled = batch.rows >= 0
+        rows = batch.rows[is_filled]
+
+        def finish(images: Tensor) -> Tensor:
+            images = images if is_filled.all() else images[torch.from_numpy(is_filled)]
+            images = to_device(images, self.device)
+            return self.transform(images) if self.transform else images
+
+        has_views = isinstance(batch.images, list)
+        images = list(map(finish, batch.images)) if has_views else finish(batch.images)
+        pair = images, self._targets(rows)
+        return (*pair, torch.from_numpy(rows)) if self.with_rows else pair
+
+    def _targets(self, rows: Array) -> Any:
+        return to_device(torch.from_numpy(self.dataset.labels[rows].astype(np.int64)), self.device)
 
 
 def check_failures(failed: int, total: int) -> None:

@@ -1,55 +1,56 @@
-"""The loader: threads that fill batches of tiles, a little ahead of their use."""
+"""The loader: threads that fill batches, a little ahead of their use."""
 
 import math
 import os
-import threading
 import weakref
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
-from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
-from dctvision.dct.tiles import TILE_SHAPE, tile_grid
+from dctvision.jpeg.reader import Bytes
 from dctvision.loading.batches import BaseLoader, Batch, Plan, Substitutes
+from dctvision.loading.decoding import Output
 from dctvision.loading.index_cache import IndexCache
-from dctvision.loading.worker import Job, Worker
+from dctvision.loading.stand_ins import StandIns
+from dctvision.loading.threads import addresses_of, choose_threads, share_out
+from dctvision.loading.worker import Job, Slots, Worker
+from dctvision.native.hashing import checksums_of
+from dctvision.sources.source import Source
 from dctvision.transforms.crop import Crop
-from dctvision.transforms.policy import PolicyLike, make_policy
+from dctvision.transforms.plan import Planner, Size, View, choose_views
+from dctvision.transforms.policy import PolicyLike
 
-_MOST_DEFAULT_THREADS = 16
 _BATCHES_AHEAD = 2
 
 
-def default_threads() -> int:
-    """This process's share of the cores."""
-    cores = numba.config.NUMBA_DEFAULT_NUM_THREADS // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    return int(min(max(cores, 1), _MOST_DEFAULT_THREADS))
-
-
 class Loader(BaseLoader):
-    """Yields `(images, labels)`: int16 tiles (N, rows, cols, 6, 8, 8), and int64 class numbers.
+    """Yields `(images, labels)`: a batch of tiles or pixels, and int64 class numbers.
 
     Each pass is a new epoch. A sample depends only on the seed, the epoch and its position, so
     neither threads nor ranks change it. Every batch is the caller's to keep or change.
 
     Args:
-        data: The images. If they have splits, `train=True` draws from the training split only.
+        data: A `Dataset`, or anything that makes one. If it has splits, `train=True` draws from
+            the training split only.
         batch_size: Per rank.
-        size: In pixels, multiples of 16: one side, or (height, width).
+        size: In pixels: one side, or (height, width). By default 224. Tiles need multiples of 16.
         train: Shuffle, crop and flip at random, and replace files that fail.
         augment: A policy's name, a list of operations, or a `Policy`.
         crop: How pictures are framed.
         threads: By default one per core, up to 16.
-        index: Keep and use seek indexes. They are of no use to a single pass.
+        output: "tiles" gives int16 (N, rows, cols, 6, 8, 8), and "rgb" uint8 (N, 3, height, width).
+        views: Several crops of each picture, in place of `size`, `crop` and `augment`. `images` is
+            then a list, with one batch for each view.
+        index: Keep what makes later passes quicker: seek indexes, and stand-ins for large photos.
         seed: Of the order and of all augmentation.
         device: Where batches go.
         sampler: Row numbers to draw, in place of the loader's own order.
@@ -63,101 +64,136 @@ class Loader(BaseLoader):
 
     def __init__(
         self,
-        data: Dataset,
+        data: Dataset | Any,
         batch_size: int = 64,
-        size: int | tuple[int, int] = 224,
+        size: Size | None = None,
         train: bool = False,
         augment: PolicyLike = None,
         threads: int | None = None,
         *,
         crop: Crop | None = None,
+        output: Output = "tiles",
+        views: Sequence[View] | None = None,
         index: bool = True,
-        **options: Any,
+        seed: int = 0,
+        device: str | int | torch.device | None = None,
+        sampler: Iterable[int] | None = None,
+        drop_last: bool = False,
+        shard: bool = True,
+        with_rows: bool = False,
+        skip_errors: bool = False,
+        transform: Callable[[Tensor], Tensor] | None = None,
+        failures: dict[str, str] | None = None,
     ) -> None:
-        super().__init__(data, batch_size, train=train, **options)
-        self.threads = default_threads() if threads is None else threads
-        if self.threads < 1:
-            raise InputError(f"threads is {threads}; it must be at least 1.")
-        self.grid, self.crop, self.policy = tile_grid(size), crop or Crop(), make_policy(augment)
-        self.index = index
-        self._memory = _BatchMemory((batch_size, *self.grid, *TILE_SHAPE))
+        self._planner = Planner(choose_views(views, size, crop, augment), train, output)
+        self.threads, self.index, self._has_views = choose_threads(threads), index, bool(views)
+        super().__init__(
+            data if isinstance(data, Dataset) else Dataset(data),
+            batch_size,
+            train=train,
+            seed=seed,
+            device=device,
+            sampler=sampler,
+            drop_last=drop_last,
+            shard=shard,
+            with_rows=with_rows,
+            skip_errors=skip_errors,
+            transform=transform,
+            failures=failures,
+        )
+        dtype = torch.uint8 if output == "rgb" else torch.int16
+        self._memories = [_BatchMemory(batch_size, each, dtype) for each in self._planner.shapes]
+
+    def _reading(self, order: Array, starts: range) -> AbstractContextManager[None]:
+        return self._source.reading(self._own_rows(order, starts))
 
     def _make(
         self, plans: Iterator[Plan], substitutes: Substitutes
     ) -> Generator[Batch, None, None]:
-        crew, owner = _Crew(self, substitutes), os.getpid()
+        root = self.dataset.paths.root if self.index else None
+        stand_ins = StandIns(root, self.train and self.index, self._planner.levels)
+        job = Job(self._planner, None if root is None else IndexCache(root), stand_ins)
+        threads, owner = _Threads(self.threads, job, self._source, substitutes), os.getpid()
+
+        def start(plan: Plan) -> tuple[Batch, list[Future[None]]]:
+            is_pinned = self.device.type == "cuda"
+            views = [memory.take(len(plan.rows), is_pinned) for memory in self._memories]
+            batch = Batch(views if self._has_views else views[0], plan.rows, [])
+            return batch, threads.start(batch, plan.keys, addresses_of(views))
+
         try:
-            waiting = deque(crew.start(plan) for plan in islice(plans, _BATCHES_AHEAD))
+            waiting = deque(map(start, islice(plans, _BATCHES_AHEAD)))
             while waiting:
                 if os.getpid() != owner:
                     raise RuntimeError("A pass cannot go on in a forked process; start a new one.")
                 for task in waiting[0][1]:
                     task.result()
-                waiting.extend(crew.start(plan) for plan in islice(plans, 1))
+                waiting.extend(map(start, islice(plans, 1)))
                 yield waiting.popleft()[0]
         finally:
-            if os.getpid() == owner:
-                crew.stop()
+            threads.stop()
 
 
-class _Crew:
-    """The threads of one pass."""
+class _Threads:
+    """The threads of one pass. Each takes a part of a batch, from its bytes to its images."""
 
-    def __init__(self, loader: Loader, substitutes: Substitutes) -> None:
-        self._loader, self._substitutes, self._paths = loader, substitutes, loader.dataset.paths
-        self._recipe = loader.crop.record(loader.train), loader.policy.table(), loader.policy.draws
-        self._index = IndexCache(self._paths.root) if loader.index else None
-        self._local = threading.local()
-        self._recent: deque[Array] = deque(maxlen=_BATCHES_AHEAD + 1)
-        self._pool = ThreadPoolExecutor(loader.threads, "dctvision")
-        Worker.prepare()
+    def __init__(self, count: int, job: Job, source: Source, substitutes: Substitutes) -> None:
+        self._count, self._job, self._source, self._substitutes = count, job, source, substitutes
+        self._pool = ThreadPoolExecutor(count, "dctvision")
+        # A pass that is still open at exit is stopped while Python can still write files.
+        self.stop = weakref.finalize(self, _stop, self._pool, job, os.getpid())
 
-    def start(self, plan: Plan) -> tuple[Batch, list[Future[None]]]:
-        images = self._loader._memory.take(len(plan.rows), self._loader.device.type == "cuda")
-        batch, next_slot = Batch(images, plan.rows, []), np.zeros(1, np.int64)
-        spans = self._paths.spans[plan.rows]
-        job = Job(self._paths.names, spans, plan.keys, next_slot, images.numpy(), *self._recipe)
-        self._recent.append(next_slot)
-        helpers = range(min(self._loader.threads, len(plan.rows)))
-        return batch, [self._pool.submit(self._work, job, batch) for _ in helpers]
+    def start(self, batch: Batch, keys: Array, outputs: Array) -> list[Future[None]]:
+        slots = Slots(self._locations(batch.rows), keys, outputs)
+        parts = share_out(len(keys), self._count)
+        return [self._pool.submit(self._fill, batch, slots, *part) for part in parts]
 
-    def stop(self) -> None:
-        for next_slot in self._recent:
-            next_slot[0] = self._loader.batch_size
-        self._pool.shutdown(cancel_futures=True)
-        if self._index:
-            self._index.flush()
+    def _locations(self, rows: Array) -> Array:
+        paths = self._source.paths
+        return checksums_of(paths.names, paths.spans[rows]).view(np.int64)
 
-    def _work(self, job: Job, batch: Batch) -> None:
-        if not hasattr(self._local, "worker"):
-            self._local.worker = Worker()
-        worker = self._local.worker
-        while (slot := worker.fill(job, self._index)) >= 0:
-            file_bytes, batch.rows[slot] = self._substitutes.read(
-                lambda row: worker.open(self._paths[row]),
-                batch.rows[slot],
-                job.keys[slot],
-                batch.errors,
-            )
-            if file_bytes is not None:
-                worker.fill_slowly(job, slot, file_bytes)
+    def _fill(self, batch: Batch, slots: Slots, start: int, end: int) -> None:
+        extents = self._source.fetch(batch.rows[start:end])
+        left = Worker.of_this_thread().fill(self._job, slots.between(start, end), extents)
+        for number, held in left:
+            at = start + number
+            batch.rows[at] = self._fill_one(slots.between(at, at + 1), batch.rows[at], held, batch)
+
+    def _fill_one(self, slot: Slots, row: int, held: Bytes | None, batch: Batch) -> int:
+        """See to an image that the kernel left. Return its row, its substitute's, or -1."""
+
+        def attempt(row: int) -> None:
+            nonlocal held
+            data, held = held or self._source.read(row), None
+            own = slot._replace(locations=self._locations(np.array([row])))
+            Worker.of_this_thread().fill_one(self._job, own, self._source.paths[row], data)
+
+        return self._substitutes.read(attempt, row, slot.keys[0], batch.errors)[1]
+
+
+def _stop(pool: ThreadPoolExecutor, job: Job, owner: int) -> None:
+    if os.getpid() == owner:
+        job.stopped[0] = True
+        pool.shutdown(cancel_futures=True)
+        if job.index:
+            job.index.flush()
 
 
 class _BatchMemory:
     """Reuses the memory of batches that the caller has let go of, to save faulting in new pages."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self._shape = shape
+    def __init__(self, count: int, shape: tuple[int, ...], dtype: torch.dtype) -> None:
+        self._shape, self._dtype = (count, *shape), dtype
         self._free: deque[Tensor] = deque(maxlen=_BATCHES_AHEAD + 2)
 
     def take(self, count: int, pinned: bool) -> Tensor:
         shape = (count, *self._shape[1:])
         if pinned:  # PyTorch keeps a pool of pinned memory, and knows when a copy is done.
-            return torch.empty(shape, dtype=torch.int16, pin_memory=True)
+            return torch.empty(shape, dtype=self._dtype, device="cpu", pin_memory=True)
         try:
             memory = self._free.pop()
         except IndexError:
-            memory = torch.empty(math.prod(self._shape), dtype=torch.int16)
+            memory = torch.empty(math.prod(self._shape), dtype=self._dtype, device="cpu")
         lent = memory[: math.prod(shape)].view(shape).numpy()
         weakref.finalize(lent, self._free.append, memory).atexit = False
         return torch.from_numpy(lent)

@@ -1,206 +1,124 @@
-"""One thread's part in filling a batch: from file names to augmented tiles in one kernel call."""
+"""One thread's part in filling a batch: the fused kernel, and all that it leaves to Python."""
 
+import sys
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numba
 import numpy as np
-import torch
-from numba import types
-from torch import Tensor
 
-from dctvision.base.errors import InputError
-from dctvision.base.image_files import MAX_FILE_BYTES
 from dctvision.common.arrays import Array
-from dctvision.dct.tiles import TILE_SHAPE, tile_grid
-from dctvision.jpeg.decode import open_jpeg
 from dctvision.jpeg.fallback import open_any
-from dctvision.jpeg.header import is_grey_or_ycbcr
-from dctvision.jpeg.index import CACHE_OVERHEAD_BYTES, INDEX_SHARE, record_of
-from dctvision.jpeg.reader import READ_ONLY_BYTES, PathOrBytes
-from dctvision.jpeg.state import DECODER, FILE_PADDING
-from dctvision.jpeg.status import Status
-from dctvision.loading.index_cache import NO_INDEX, IndexCache, IndexView
-from dctvision.native.hashing import checksum
-from dctvision.native.jit import Record, entry, kernel
-from dctvision.native.memory import (
-    BUFFER,
-    Workspace,
-    append,
-    array_at,
-    copy_of,
-    read_file,
-    take_number,
-)
-from dctvision.transforms.canvas import CANVAS
-from dctvision.transforms.crop import CROP, Box, Crop
-from dctvision.transforms.policy import STEP, Policy, apply_policy
-from dctvision.transforms.resize import RESIZER, render
+from dctvision.jpeg.reader import Bytes
+from dctvision.loading.fused import WORKER, fill_slots
+from dctvision.loading.index_cache import NO_INDEX, IndexCache
+from dctvision.loading.stand_ins import LARGE_BYTES, StandIns
+from dctvision.native.memory import Workspace, bytes_of
+from dctvision.sources.source import IN_MEMORY, Extents
+from dctvision.transforms.plan import PLAN, Planner
+from dctvision.transforms.render import Renderer, size_of
 
-_WORKER = np.dtype(
-    [
-        ("decoder", DECODER),
-        ("canvas", CANVAS),
-        ("resizer", RESIZER),
-        ("entry", np.int64, 3),
-        ("new_entries", BUFFER),  # Indexes built here, as `IndexCache.add` takes them.
-        ("new_records", BUFFER),
-        ("new_count", np.int64),
-        ("new_bytes", np.int64),
-    ],
-    align=True,
-)
+_local = threading.local()
 
 
-class Job(NamedTuple):
-    """A batch to fill. Threads share it, and each takes the next free slot."""
+class Slots(NamedTuple):
+    """Places in a batch that are waiting for their images."""
 
-    names: Array  # NUL-terminated paths, end to end.
-    spans: Array  # (slot, 2): where the slot's path starts and ends.
-    keys: Array  # The source of each slot's random draws.
-    next_slot: Array
-    tiles: Array  # (slot, rows, cols, 6, 8, 8)
-    crop: Record
-    steps: Array
-    draws: int
+    locations: Array
+    """int64: a hash of where each image is, by which its seek index is found."""
+    keys: Array
+    """uint64: the source of each slot's random draws."""
+    outputs: Array
+    """int64 (slot, view): the addresses to draw at."""
 
-    @staticmethod
-    def for_one(size: int | tuple[int, int], crop: Record, policy: Policy) -> "Job":
-        """A job of one slot, for `Worker.fill_slowly`."""
-        tiles, unused = (
-            np.empty((1, *tile_grid(size), *TILE_SHAPE), np.int16),
-            np.zeros((1, 2), np.int64),
-        )
-        keys, recipe = np.zeros(1, np.uint64), (crop, policy.table(), policy.draws)
-        return Job(NO_INDEX.records, unused, keys, unused[0], tiles, *recipe)
+    def between(self, start: int, end: int) -> "Slots":
+        return Slots(self.locations[start:end], self.keys[start:end], self.outputs[start:end])
+
+
+@dataclass
+class Job:
+    """What stays the same from batch to batch. Threads share it."""
+
+    planner: Planner
+    index: IndexCache | None = None
+    stand_ins: StandIns | None = None
+    stopped: Array = field(default_factory=lambda: np.zeros(1, np.int64))
+
+    def __post_init__(self) -> None:
+        fill_slots.load()  # Here, in the calling thread, where Ctrl-C can reach the compiler.
+        self.kernels = self.planner.kernels()
 
 
 class Worker:
     """Scratch memory for one thread."""
 
     def __init__(self) -> None:
-        self._workspace = Workspace(_WORKER)
+        self._workspace, self._renderer = Workspace(WORKER), Renderer()
         self._state = self._workspace.record
+        self._decoder = self._state["decoder"]
 
     @staticmethod
-    def prepare() -> None:
-        """Load or compile the kernel in the calling thread, where Ctrl-C can reach it."""
-        _fill.load()
+    def of_this_thread() -> "Worker":
+        if not hasattr(_local, "worker"):
+            _local.worker = Worker()
+        return _local.worker
 
-    def fill(self, job: Job, index: IndexCache | None) -> int:
-        """Fill slots until none is left (-1), or one needs `fill_slowly` (its number)."""
-        slot = _fill(self._state, *job, *(index.view if index else NO_INDEX), -1, 0)
-        state = self._state
-        if index and state["new_count"]:
-            entries = copy_of(state["new_entries"], np.int64, 3 * state["new_count"])
-            records = copy_of(state["new_records"], np.uint8, state["new_bytes"])
-            index.add(entries.reshape(-1, 3), records)
+    def fill(self, job: Job, slots: Slots, extents: Extents) -> Iterator[tuple[int, Bytes | None]]:
+        """Fill the slots of plain JPEGs. Yield each other one, with its bytes if they were read.
+
+        Those bytes are valid until this worker opens another image.
+        """
+        takes_jpegs, slot = job.stand_ins and job.stand_ins.takes_jpegs, -1
+        large_bytes = LARGE_BYTES if takes_jpegs else sys.maxsize
+        while (slot := self._run(job, slots, extents, large_bytes, slot + 1)) >= 0:
+            size = self._state["held_bytes"]
+            yield slot, bytes_of(self._decoder["file"], size) if size > 0 else None
+
+    def fill_one(self, job: Job, slot: Slots, name: str, data: Bytes) -> None:
+        """Fill one slot from an image of any format, or raise `ImageError`."""
+        stand_in = job.stand_ins and job.stand_ins.find(name, data, self._decoder)
+        if not stand_in:
+            self._fill_from_original(job, slot, name, data)
+            return
+        plans = job.planner(slot.keys[0], *stand_in.original_size)
+        served = stand_in.serves(plans)
+        if not served.all():
+            self._fill_from_original(job, slot, name, data)
+        if served.any():
+            outputs = slot.outputs[0][served]
+            self._renderer(stand_in.open(), stand_in.scale(plans[served]), job.kernels, outputs)
+
+    def _fill_from_original(self, job: Job, slot: Slots, name: str, data: Bytes) -> None:
+        content = np.frombuffer(data, np.uint8)
+        places = np.array([[IN_MEMORY, content.ctypes.data, content.size]])
+        if self._run(job, slot, Extents(content[:0], places), sys.maxsize, 0) >= 0:
+            open_any(self._decoder, name, data, job.planner.levels)
+            plans = job.planner(slot.keys[0], *size_of(self._decoder))
+            self._renderer(self._decoder, plans, job.kernels, slot.outputs[0])
+
+    def _run(self, job: Job, slots: Slots, extents: Extents, large_bytes: int, first: int) -> int:
+        state, views, index = (
+            self._state,
+            job.planner.views,
+            job.index.view if job.index else NO_INDEX,
+        )
+        slot = fill_slots(
+            *(state, np.empty(len(views), PLAN), self._renderer.resizers(len(views))),
+            *(extents.names, extents.places, *slots, views, job.planner.steps, job.kernels),
+            *(index.for_kernels(), large_bytes, first, job.stopped),
+        )
+        if job.index and state["new_count"]:
+            notes = np.frombuffer(bytes_of(state["new_notes"], 24 * state["new_count"]), np.int64)
+            records = np.array(bytes_of(state["new_records"], state["new_bytes"]))
+            job.index.add(notes.reshape(-1, 3).copy(), records)
         state["new_count"] = state["new_bytes"] = 0
         return int(slot)
 
-    def open(self, source: PathOrBytes) -> int:
-        """Open an image of any format, or say what is wrong with it. Returns its size in bytes."""
-        return open_any(self._state["decoder"], source)
 
-    def fill_slowly(self, job: Job, slot: int, file_bytes: int) -> None:
-        """Fill one slot from the image that `open` left."""
-        _fill(self._state, *job, *NO_INDEX, slot, file_bytes)
+def __getattr__(name: str) -> object:
+    if name != "load_image":
+        raise AttributeError(name)
+    from dctvision.loading.decoding import load_image
 
-    @property
-    def upright_size(self) -> tuple[int, int]:
-        decoder = self._state["decoder"]
-        size = int(decoder["width"]), int(decoder["height"])
-        return size[::-1] if decoder["orientation"] >= 5 else size
-
-
-def load_image(
-    source: PathOrBytes, size: int | tuple[int, int] = 224, box: Box | None = None
-) -> Tensor:
-    """One image of any format as int16 tiles (rows, cols, 6, 8, 8).
-
-    Args:
-        source: A path, or a file's bytes.
-        size: Of the result, in pixels: one side, or (height, width).
-        box: (left, top, width, height) in the upright picture. By default, the centre crop.
-    """
-    job, worker = Job.for_one(size, Crop().record(False, box or (0, 0, 0, 0)), Policy()), Worker()
-    file_bytes = worker.open(source)
-    if box is not None:
-        (left, top, w, h), (width, height) = box, worker.upright_size
-        if not (0 <= left < left + w <= width + 1e-6 and 0 <= top < top + h <= height + 1e-6):
-            raise InputError(f"The box {box} does not lie in a picture of {width}x{height}.")
-    worker.fill_slowly(job, 0, file_bytes)
-    return torch.from_numpy(job.tiles[0])
-
-
-@kernel
-def _open_path(worker: Record, path: Array, index: IndexView) -> int:
-    """Open a plain JPEG, and note its index if that is new. Return its size, or -1."""
-    hashes, offsets, records = index
-    decoder = worker.decoder
-    size = read_file(path, decoder.file, MAX_FILE_BYTES, FILE_PADDING)
-    if size < 0:
-        return -1
-    name = np.int64(checksum(path, np.uint64(0)))
-    low, high = 0, hashes.size
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if hashes[middle] < name else (low, middle)
-    offset = offsets[low] if low < hashes.size and hashes[low] == name else -1
-    stored = records[offset if 0 <= offset < records.size else records.size :]
-    if open_jpeg(decoder, size, stored) != Status.OK or not is_grey_or_ycbcr(decoder):
-        return -1
-    if decoder.index_is_new and decoder.index_bytes + CACHE_OVERHEAD_BYTES <= INDEX_SHARE * size:
-        entry = worker.entry
-        entry[0], entry[1], entry[2] = name, decoder.index_bytes, offset
-        append(worker.new_entries, 24 * worker.new_count, array_at(entry.ctypes.data, 24, np.uint8))
-        append(worker.new_records, worker.new_bytes, record_of(decoder))
-        worker.new_count += 1
-        worker.new_bytes += decoder.index_bytes
-    return size
-
-
-_INTEGERS = types.int64[::1]
-_JOB_TYPES = (
-    *(READ_ONLY_BYTES, types.int64[:, ::1], types.uint64[::1], _INTEGERS),
-    *(types.Array(types.int16, 6, "C"), numba.from_dtype(CROP), numba.from_dtype(STEP)[::1]),
-    types.int64,
-)
-_INDEX_TYPES = (_INTEGERS, _INTEGERS, READ_ONLY_BYTES)
-
-
-@entry(numba.from_dtype(_WORKER), *_JOB_TYPES, *_INDEX_TYPES, types.int64, types.int64)
-def _fill(
-    worker: Record,
-    names: Array,
-    spans: Array,
-    keys: Array,
-    next_slot: Array,
-    tiles: Array,
-    crop: Record,
-    steps: Array,
-    draws: int,
-    hashes: Array,
-    offsets: Array,
-    records: Array,
-    open_slot: int,
-    file_bytes: int,
-) -> int:
-    """Given an `open_slot`, fill only that, from the open decoder. One entry compiles once."""
-    canvas = worker.canvas
-    while True:
-        slot = open_slot if open_slot >= 0 else take_number(next_slot)
-        if slot >= keys.size:
-            return -1
-        if open_slot < 0:
-            path = names[spans[slot, 0] : spans[slot, 1]]
-            file_bytes = _open_path(worker, path, (hashes, offsets, records))  # type: ignore[arg-type]
-        canvas.address = tiles.ctypes.data + slot * tiles.strides[0]
-        canvas.rows, canvas.cols = tiles.shape[1], tiles.shape[2]
-        key = keys[slot]
-        if file_bytes < 0 or not render(
-            worker.resizer, worker.decoder, file_bytes, canvas, crop, key
-        ):
-            return slot
-        apply_policy(canvas, steps, draws, key)
-        if open_slot >= 0:
-            return -1
+    return load_image

@@ -1,7 +1,7 @@
 """Compiling kernels, once per installation.
 
-A `@kernel` is called only from other kernels. An `@entry` is called from Python, has a fixed
-signature, and is kept in the user's cache together with every kernel that it calls.
+A `@kernel` is called only from other kernels. An `@exported` kernel is called from Python, has a
+fixed signature, and is kept in the user's cache together with every kernel that it calls.
 """
 
 import functools
@@ -27,6 +27,7 @@ from dctvision.base.console import notice
 Record = Any  # One element of a structured array; kernels read its fields as attributes.
 int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """Widens an argument. Numba would compile a kernel again for each narrow type and constant."""
+READ_ONLY_BYTES = numba.types.Array(numba.types.uint8, 1, "C", readonly=True)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # `_nrt=False` turns reference counting off, which nearly halves the time to decode a file. It is
@@ -39,7 +40,7 @@ _KERNEL_SOURCES = (
     "jpeg/*.py",
     "dct/*.py",
     "transforms/**/*.py",
-    "loading/worker.py",
+    "loading/fused.py",
 )
 
 
@@ -77,7 +78,7 @@ class _CacheLocator(UserProvidedCacheLocator):
         return 0  # The folder's name already depends on every source.
 
 
-class Entry:
+class Exported:
     """A kernel that Python calls with the GIL released, or other kernels call by `address`."""
 
     def __init__(self, function: Callable[..., Any], signature: Any, by_address: bool) -> None:
@@ -85,7 +86,7 @@ class Entry:
         self._signature = signature
         self._by_address = by_address
         self._compiled: Any = None
-        _entries.append(self)
+        _exported.append(self)
 
     def __call__(self, *arguments: Any) -> Any:
         return self.load()(*arguments)
@@ -135,19 +136,19 @@ class Entry:
             self._build(cache=False)
 
 
-_entries: list[Entry] = []
+_exported: list[Exported] = []
 _lock = threading.Lock()
 
 
-def entry(*argument_types: Any) -> Callable[[Callable[..., Any]], Entry]:
+def exported(*argument_types: Any) -> Callable[[Callable[..., Any]], Exported]:
     """Declare a kernel that Python calls, with its Numba argument types."""
-    return lambda function: Entry(function, argument_types, by_address=False)
+    return lambda function: Exported(function, argument_types, by_address=False)
 
 
 def _compile_missing() -> None:
     notice("Compiling kernels for this machine. This happens once, and takes under a minute.")
     started = time.monotonic()
-    for each in _entries:
+    for each in _exported:
         if each._compiled is None and not each._is_cached():
             each._compile()
     notice(f"Compiled in {time.monotonic() - started:.0f} s.")

@@ -29,13 +29,14 @@ _close = types.ExternalFunction("close", _int(_int))
 
 
 class Workspace:
-    """Owns one zeroed record, and frees its buffers when it goes."""
+    """Owns zeroed records, and frees their buffers when it goes."""
 
-    def __init__(self, dtype: np.dtype) -> None:
-        raw = np.zeros(dtype.itemsize + _ALIGNMENT, np.uint8)
+    def __init__(self, dtype: np.dtype, count: int = 1) -> None:
+        raw = np.zeros(count * dtype.itemsize + _ALIGNMENT, np.uint8)
         start = -raw.ctypes.data % _ALIGNMENT
-        self.record = raw[start : start + dtype.itemsize].view(dtype)[0]
-        weakref.finalize(self, _free_buffers, self.record).atexit = False
+        self.records = raw[start : start + count * dtype.itemsize].view(dtype)
+        self.record = self.records[0]
+        weakref.finalize(self, _free_buffers, self.records).atexit = False
 
 
 def _free_buffers(records: Record) -> None:
@@ -47,11 +48,10 @@ def _free_buffers(records: Record) -> None:
             _free_buffers(records[name])
 
 
-def copy_of(buffer: Record, dtype: type, count: int) -> Array:
-    """In Python, a copy of what a kernel left in a buffer."""
+def bytes_of(buffer: Record, size: int) -> memoryview:
+    """In Python, what a kernel left in a buffer. It is valid until a kernel uses that again."""
     address = int(buffer["address"]) + -int(buffer["address"]) % _ALIGNMENT
-    memory = (ctypes.c_char * (count * np.dtype(dtype).itemsize)).from_address(address)
-    return np.frombuffer(memoryview(memory), dtype).copy()
+    return memoryview((ctypes.c_char * int(size)).from_address(address)).cast("B")
 
 
 @primitive
@@ -97,9 +97,9 @@ def reserve(buffer: Record, count: int, dtype: Any) -> Array:
 
 @small_kernel
 def copy(source: Array, target: Array) -> None:
-    """Copy all of `source` to the start of `target`. Both are flat, and of one type."""
+    """Copy all of `source` to the start of `target`. Both are flat, and they may overlap."""
     if source.size:
-        put(target, source.size - 1, get(source, source.size - 1))  # For bounds checking to see.
+        put(target, source.size - 1, get(target, source.size - 1))  # For bounds checking to see.
         _memmove(target.ctypes.data, source.ctypes.data, source.nbytes)
 
 
@@ -114,28 +114,24 @@ def append(buffer: Record, used_bytes: int, data: Array) -> None:
     _free(old)
 
 
-@primitive
-def take_number(_: Any, counter: Any) -> Any:
-    """Return `counter[0]` and add one to it, atomically."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(counter)(context, builder, args[0]).data
-        return builder.atomic_rmw("add", data, context.get_constant(types.int64, 1), "monotonic")
-
-    return types.int64(counter), build
+@kernel
+def read_at(file: int, offset: int, target: Array) -> int:
+    """Fill `target` from an open file, as far as that goes. Return the bytes read."""
+    return max(int(_pread(file, target.ctypes.data, target.size, offset)), 0)
 
 
 @kernel
-def read_file(path: Array, buffer: Record, max_bytes: int, spare_bytes: int) -> int:
-    """Read the file at a NUL-terminated path into `buffer`. Return its size, or -1."""
+def read_file(path: Array, offset: int, size: int, buffer: Record, most: int, spare: int) -> int:
+    """Read from the file at a NUL-terminated path into `buffer`. Return the size, or -1.
+
+    A negative `size` asks for the whole file. The buffer gets `spare` bytes of room after it.
+    """
     file = _open(path.ctypes.data, _OPEN_FLAGS)
     if file < 0:
         return -1
-    size = _lseek(file, 0, os.SEEK_END)
-    if (
-        not 0 < size <= max_bytes
-        or _pread(file, _grow(buffer, size + spare_bytes), size, 0) != size
-    ):
+    if size < 0:
+        size = _lseek(file, 0, os.SEEK_END)
+    if not 0 < size <= most or _pread(file, _grow(buffer, size + spare), size, offset) != size:
         size = -1
     _close(file)
     return int(size)

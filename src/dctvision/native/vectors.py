@@ -219,47 +219,69 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, a, a), lambda context, builder, _, args: _llvm(builder, "fmuladd", *args)
 
 
-@primitive
-def _multiply(_: Any, a: Any, b: Any) -> Any:
-    name = "fmul" if a.dtype == types.float32 else "mul"
-    return a(a, a), lambda context, builder, _, args: getattr(builder, name)(*args)
+def _define(symbol: Callable[[Any, Any], Any], instruction: str) -> None:
+    """Give an operator its meaning on two vectors of one type."""
+
+    @primitive
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        name = f"f{instruction}" if a.dtype == types.float32 else instruction
+        return a(a, a), lambda context, builder, _, args: getattr(builder, name)(*args)
+
+    @overload(symbol)
+    def on_vectors(a: Any, b: Any) -> Any:
+        def call(a: Any, b: Any) -> Any:
+            return apply(a, b)
+
+        return call if isinstance(a, _VectorType) else None
 
 
-@overload(operator.mul)
-def _multiply_vectors(a: Any, b: Any) -> Any:
-    def multiply(a: Any, b: Any) -> Any:
-        return _multiply(a, b)
-
-    return multiply if isinstance(a, _VectorType) else None
+_define(operator.mul, "mul")
+_define(operator.add, "add")
 
 
 @primitive
 def to_float(_: Any, vector: Any) -> Any:
-    """Signed integers as float32."""
+    """Integers as float32."""
     result = _VectorType(types.float32, vector.count)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.sitofp(args[0], context.get_value_type(result))
+        convert = builder.sitofp if vector.dtype.signed else builder.uitofp
+        return convert(args[0], context.get_value_type(result))
 
     return result(vector), build
 
 
+def _round(builder: Any, value: Any, low: int, high: int, result: Any) -> Any:
+    """Clamp floats to [low, high], and round them with ties to even."""
+    kind = value.type
+    for comparison, limit in ((">", low), ("<", high)):
+        bound = kind([float(limit)] * kind.count)
+        value = builder.select(builder.fcmp_ordered(comparison, value, bound), value, bound)
+    # Adding 1.5 * 2**23 leaves the rounded integer in the low bits of the mantissa.
+    rounded = builder.fadd(value, kind([1.5 * 2**23] * kind.count))
+    return builder.trunc(builder.bitcast(rounded, ir.VectorType(_I32, kind.count)), result)
+
+
 @primitive
 def to_int16(_: Any, vector: Any, low: Any, high: Any) -> Any:
-    """Clamp to [low, high], which are constants, and round with ties to even."""
-    result = _VectorType(types.int16, vector.count)
+    """Clamp to [low, high], which are constants, and round."""
+    result, limits = _VectorType(types.int16, vector.count), (low.literal_value, high.literal_value)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, kind = args[0], args[0].type
-        for comparison, limit in ((">", low), ("<", high)):
-            bound = kind([float(limit.literal_value)] * kind.count)
-            value = builder.select(builder.fcmp_ordered(comparison, value, bound), value, bound)
-        # Adding 1.5 * 2**23 leaves the rounded integer in the low bits of the mantissa.
-        rounded = builder.fadd(value, kind([1.5 * 2**23] * kind.count))
-        bits = builder.bitcast(rounded, ir.VectorType(_I32, kind.count))
-        return builder.trunc(bits, context.get_value_type(result))
+        return _round(builder, args[0], *limits, context.get_value_type(result))
 
     return result(vector, low, high), build
+
+
+@primitive
+def to_uint8(_: Any, vector: Any) -> Any:
+    """Clamp to [0, 255], and round."""
+    result = _VectorType(types.uint8, vector.count)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _round(builder, args[0], 0, 255, context.get_value_type(result))
+
+    return result(vector), build
 
 
 @primitive

@@ -1,7 +1,7 @@
 """The linear operator that crops, resizes and mirrors one axis of one plane.
 
 It is (DCT) (resampling) (inverse DCT), multiplied out. That is banded: an output block depends on
-a short run of source blocks, through one 8x8 matrix each.
+a short run of source blocks, through one 8x8 matrix each. Without the last DCT, it gives pixels.
 """
 
 import math
@@ -16,6 +16,7 @@ from dctvision.native.jit import Record, kernel, macro, small_kernel
 from dctvision.native.memory import BUFFER, reserve
 from dctvision.native.vectors import fma, get, interleave, load, put, splat
 
+TRIANGLE, CUBIC, SUBBAND = range(3)  # Filters: Pillow's bilinear, a sharper one, and the paper's.
 AXIS = np.dtype(
     [
         # What is asked for. Lengths are in pixels of the stored picture.
@@ -26,11 +27,14 @@ AXIS = np.dtype(
         ("max_sampling", np.int64),
         ("smooth", np.bool_),  # Whether half-size samples are interpolated, or repeated.
         ("mirrored", np.bool_),
-        ("subband", np.bool_),
+        ("filter", np.int64),
         ("horizontal", np.bool_),
+        ("is_chroma", np.bool_),
+        ("to_pixels", np.bool_),
+        ("output_px", np.int64),
+        # The operator.
         ("blocks", np.int64),  # Of the output, each covering `block_px` pixels.
         ("block_px", np.int64),
-        # The operator.
         ("kept", np.int64),  # How many of a source block's frequencies it reads.
         ("first", np.int64),  # The source blocks that it reads.
         ("end", np.int64),
@@ -43,7 +47,9 @@ AXIS = np.dtype(
     align=True,
 )
 _INVERSE_DCT = np.ascontiguousarray(dct_matrix(8).T, np.float32)
-_FORWARD = np.hstack([dct_matrix(8), CHROMA_DCT]).T.astype(np.float32, "C")  # A row per pixel.
+# What each pixel adds to the output: a row per pixel, for luma, chroma and plain pixels in turn.
+_FORWARD = np.hstack([dct_matrix(8), CHROMA_DCT, np.eye(8)]).T.astype(np.float32, "C")
+_PIXEL_ROWS = 24
 # Source frequencies are dropped above these multiples of what the output can hold. The triangle
 # filter lets a little of them through, and luma must match it closely.
 _LUMA_MARGIN, _CHROMA_MARGIN = 1.5, 1.15
@@ -66,21 +72,23 @@ def weights_of(axis: Record) -> Array:
 
 @kernel
 def build_operator(axis: Record) -> None:
-    density = axis.sampling / axis.max_sampling
-    scale = axis.length / (axis.blocks * axis.block_px)
-    source_per_output = axis.length * density / (8 * axis.blocks)
-    margin = _LUMA_MARGIN if axis.block_px == 8 else _CHROMA_MARGIN
-    axis.kept = 8 if axis.subband else 2 * math.ceil(min(4 * margin / source_per_output, 4))
-    axis.reach = int((axis.block_px * scale + 2 * max(scale, 1) + 6) * density / 8) + 2
+    axis.block_px = 16 if axis.is_chroma and not axis.to_pixels else 8
+    axis.blocks = (axis.output_px + axis.block_px - 1) // axis.block_px
+    density, scale = axis.sampling / axis.max_sampling, axis.length / axis.output_px
+    source_per_output = axis.length * density / (8 * axis.output_px // axis.block_px)
+    margin = _CHROMA_MARGIN if axis.is_chroma or axis.filter == CUBIC else _LUMA_MARGIN
+    is_subband = axis.filter == SUBBAND
+    axis.kept = 8 if is_subband else 2 * math.ceil(min(4 * margin / source_per_output, 4))
+    axis.reach = int((axis.block_px * scale + 2 * _support(axis) + 6) * density / 8) + 2
     runs, weights = runs_of(axis), weights_of(axis)
     taps = reserve(axis.taps, 64 * axis.reach, np.float32)
     axis.first, axis.end = axis.extent, 0
     for block in range(axis.blocks):
         taps[:] = 0
-        if axis.subband:
+        if is_subband:
             first, end = _subband_taps(axis, block, taps)
         else:
-            first, end = _triangle_taps(axis, block, taps)
+            first, end = _filter_taps(axis, block, taps)
         runs[2 * block], runs[2 * block + 1] = first, end - first
         axis.first, axis.end = min(axis.first, first), max(axis.end, end)
         for source in range(end - first):
@@ -110,12 +118,30 @@ def _sample_of(axis: Record, pixel: int) -> int:
     return pixel >> 1 if axis.smooth else pixel * axis.sampling // axis.max_sampling
 
 
+@small_kernel
+def _support(axis: Record) -> float:
+    """How far the filter reaches to each side, in source pixels."""
+    return float(max(axis.length / axis.output_px, 1.0) * (2 if axis.filter == CUBIC else 1))
+
+
+@small_kernel
+def _weight(axis: Record, support: float, distance: float) -> float:
+    if axis.filter != CUBIC:
+        return support - distance
+    t = 2 * distance / support  # Keys' kernel with a = -0.75, whose passband is the flattest.
+    return (1.25 * t - 2.25) * t * t + 1 if t < 1 else ((3.75 - 0.75 * t) * t - 6) * t + 3
+
+
 @kernel
-def _triangle_taps(axis: Record, block: int, taps: Array) -> tuple[int, int]:
-    """Fill (source sample, output frequency) as Pillow's bilinear filter does. Return the run."""
-    size, scale = axis.block_px, axis.length / (axis.blocks * axis.block_px)
-    support, last = max(scale, 1.0), _sample_of(axis, axis.extent - 1)
-    start = axis.start + (axis.blocks - 1 - block if axis.mirrored else block) * size * scale
+def _filter_taps(axis: Record, block: int, taps: Array) -> tuple[int, int]:
+    """Fill (source sample, output frequency) as Pillow's resize does. Return the run.
+
+    Output pixels whose centres lie outside the picture get nothing, which makes them mid-grey.
+    """
+    size, scale = axis.block_px, axis.length / axis.output_px
+    support, last = _support(axis), _sample_of(axis, axis.extent - 1)
+    before = axis.output_px - (block + 1) * size if axis.mirrored else block * size
+    start, first_row = axis.start + before * scale, _PIXEL_ROWS if axis.to_pixels else size - 8
     first = end = 0
     for pixel in range(size):
         center = start + (pixel + 0.5) * scale
@@ -124,13 +150,15 @@ def _triangle_taps(axis: Record, block: int, taps: Array) -> tuple[int, int]:
         if pixel == 0:
             first = max(_sample_of(axis, low) - axis.smooth, 0) >> 3
         end = (min(_sample_of(axis, high - 1) + axis.smooth, last) >> 3) + 1
+        if not 0 <= center <= axis.extent:
+            continue
         total = 1e-30
         for x in range(low, high):
-            total += support - abs(x + 0.5 - center)
-        row = size - 8 + (size - 1 - pixel if axis.mirrored else pixel)
+            total += _weight(axis, support, abs(x + 0.5 - center))
+        row = first_row + (size - 1 - pixel if axis.mirrored else pixel)
         frequencies = load(_FORWARD, 8 * row, 8) * splat(1 / total, 8)
         for x in range(low, high):
-            weight, sample = support - abs(x + 0.5 - center), _sample_of(axis, x)
+            weight, sample = _weight(axis, support, abs(x + 0.5 - center)), _sample_of(axis, x)
             if axis.smooth:  # libjpeg's "fancy" upsampling: three parts to one of a neighbour.
                 neighbour = min(max(sample + 2 * (x & 1) - 1, 0), last)
                 _add_tap(taps, neighbour - 8 * first, weight / 4, frequencies)

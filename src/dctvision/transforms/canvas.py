@@ -1,4 +1,4 @@
-"""One image's tiles as kernels see them, with scratch memory to work in."""
+"""One image's tiles or pixels as kernels see them, with scratch memory to work in."""
 
 import numba
 import numpy as np
@@ -6,15 +6,18 @@ import numpy as np
 from dctvision.common.arrays import Array
 from dctvision.dct.tiles import HIGHEST, LOWEST, TILE_SIZE
 from dctvision.native.jit import Record, macro, small_kernel
-from dctvision.native.memory import BUFFER, array_at
+from dctvision.native.memory import BUFFER, array_at, reserve
 from dctvision.native.vectors import Vector, put, to_int16
 
 CANVAS = np.dtype(
     [
         ("block", np.float32, 64),
-        ("address", np.int64),
+        ("address", np.int64),  # Of the tiles.
         ("rows", np.int64),
         ("cols", np.int64),
+        ("pixels", BUFFER),
+        ("height", np.int64),
+        ("width", np.int64),
         ("center_y", np.float64),  # Where a local operation acts, as fractions in [0, 1).
         ("center_x", np.float64),
         ("before", BUFFER),
@@ -24,12 +27,24 @@ CANVAS = np.dtype(
     align=True,
 )
 CANVAS_TYPE = numba.from_dtype(CANVAS)
+SLACK = 64  # Bytes after each plane of pixels, so that loops need not end on a partial vector.
 CB, CR = 256, 320  # Where a tile's chroma blocks start.
 
 
 @macro
 def tiles_of(canvas: Record) -> Array:
     return array_at(canvas.address, canvas.rows * canvas.cols * TILE_SIZE, np.int16)
+
+
+@small_kernel
+def plane_stride(canvas: Record) -> int:
+    return int(canvas.height * canvas.width + SLACK)
+
+
+@macro
+def pixels_of(canvas: Record) -> Array:
+    """The red, green and blue planes, `plane_stride` apart."""
+    return reserve(canvas.pixels, 3 * plane_stride(canvas), np.uint8)
 
 
 @small_kernel

@@ -14,6 +14,7 @@ CROP = np.dtype(
     [
         ("random", np.bool_),
         ("stretch", np.bool_),
+        ("pad", np.bool_),
         ("blocks", np.bool_),
         ("flip", np.float64),
         ("center", np.float64),
@@ -41,19 +42,27 @@ class Crop:
     center: float = 0.875
     """In evaluation, the share of the short side that is kept."""
     stretch: bool = False
-    """In evaluation, keep that share of each side, and let the shape change."""
+    """Squeeze the whole picture into the output's shape, and only then take those shares of it."""
     blocks: bool = False
     """Use the block-aligned boxes and the sub-band resize of "RGB no more"."""
+    pad: bool = False
+    """Like `stretch`, but keep the picture's shape, and fill the rest of the output with grey."""
+    levels: tuple[float, float] | None = None
+    """The samples that become black and white, in grey pictures of more than 8 bits."""
 
     def __post_init__(self) -> None:
         valid = 0 < self.area[0] <= self.area[1] <= 1 and 0 < self.ratio[0] <= self.ratio[1] < 1e6
         if not (valid and 0 <= self.flip <= 1 and 0 < self.center <= 1):
             raise InputError(f"{self}: ranges must rise, and shares must lie between 0 and 1.")
+        if self.pad and (self.stretch or self.blocks):
+            raise InputError("A crop that pads can neither stretch nor follow the block grid.")
+        if self.levels and not -math.inf < self.levels[0] < self.levels[1] < math.inf:
+            raise InputError(f"levels is {self.levels}; it must be a black and a brighter white.")
 
-    def record(self, train: bool, box: Box = (0, 0, 0, 0)) -> Record:
-        flip = self.flip if train else 0
-        fields = (train, self.stretch, self.blocks, flip, self.center, self.area, self.ratio, box)
-        return np.array([fields], CROP)[0]
+    def record(self, train: bool, box: Box | None = None) -> Record:
+        """The crop as kernels read it. A `box` takes the place of the one it would choose."""
+        kind = (train, self.stretch, self.pad, self.blocks, self.flip if train else 0)
+        return np.array([(*kind, self.center, self.area, self.ratio, box or 0)], CROP)[0]
 
 
 @kernel
@@ -63,25 +72,26 @@ def is_flipped(crop: Record, key: np.uint64) -> bool:
 
 @kernel
 def choose_box(crop: Record, key: np.uint64, width: int, height: int, cols: int, rows: int) -> Box:
-    """The box to take from a `width` x `height` picture, for an output of `cols` x `rows` tiles."""
+    """The box to take from a `width` x `height` picture, for an output of `cols` x `rows` pixels.
+
+    With padding, the box reaches outside the picture.
+    """
     if crop.box[2] > 0:
         return crop.box[0], crop.box[1], crop.box[2], crop.box[3]
     if crop.blocks:
-        return _block_box(crop, key, (width + 7) // 8, (height + 7) // 8, 2 * cols, 2 * rows)
+        return _block_box(crop, key, (width + 7) // 8, (height + 7) // 8, cols // 8, rows // 8)
+    is_whole = crop.stretch or crop.pad
     if crop.random:
-        return _random_box(crop, key, width, height)
-    return _center_box(crop, width, height, cols, rows)
-
-
-def center_box(crop: Record, width: int, height: int, cols: int, rows: int) -> Box:
-    """The box for evaluation. In Python, `crop` can be a `Crop`."""
-    w, h = crop.center * width, crop.center * height
-    if not crop.stretch:
-        w, h = min(w, h * cols / rows), min(h, w * rows / cols)
-    return (width - w) / 2, (height - h) / 2, w, h
-
-
-_center_box = kernel(center_box)
+        left, top, w, h = _random_box(crop, key, width, height, width / height if is_whole else 1.0)
+    else:
+        w, h = crop.center * width, crop.center * height
+        if not is_whole:
+            w, h = min(w, h * cols / rows), min(h, w * rows / cols)
+        left, top = (width - w) / 2, (height - h) / 2
+    if crop.pad:
+        wide, tall = max(w, h * cols / rows), max(h, w * rows / cols)
+        return left - (wide - w) / 2, top - (tall - h) / 2, wide, tall
+    return left, top, w, h
 
 
 @kernel
@@ -90,17 +100,18 @@ def _between(low: float, high: float, key: np.uint64, draw: int) -> float:
 
 
 @kernel
-def _random_box(crop: Record, key: np.uint64, width: int, height: int) -> Box:
-    """The distribution of torchvision's `RandomResizedCrop`."""
+def _random_box(crop: Record, key: np.uint64, width: int, height: int, shape: float) -> Box:
+    """The distribution of torchvision's `RandomResizedCrop`, with ratios multiplied by `shape`."""
+    narrowest, widest = shape * crop.ratio[0], shape * crop.ratio[1]
     for draw in range(0, 4 * _TRIES, 4):
         area = width * height * _between(crop.area[0], crop.area[1], key, draw)
-        ratio = math.exp(_between(math.log(crop.ratio[0]), math.log(crop.ratio[1]), key, draw + 1))
+        ratio = math.exp(_between(math.log(narrowest), math.log(widest), key, draw + 1))
         w, h = np.rint(math.sqrt(area * ratio)), np.rint(math.sqrt(area / ratio))
         if 0 < w <= width and 0 < h <= height:
             left = np.floor(uniform(key, draw + 2) * (width - w + 1))
             return left, np.floor(uniform(key, draw + 3) * (height - h + 1)), w, h
-    w = max(min(width, np.rint(height * crop.ratio[1])), 1)
-    h = max(min(height, np.rint(width / crop.ratio[0])), 1)
+    w = max(min(width, np.rint(height * widest)), 1)
+    h = max(min(height, np.rint(width / narrowest)), 1)
     return (width - w) // 2, (height - h) // 2, w, h
 
 

@@ -7,24 +7,22 @@ import numpy as np
 
 from dctvision.base.errors import InputError, unknown
 from dctvision.common.arrays import Array
-from dctvision.native.hashing import uniform
-from dctvision.native.jit import Record, kernel
-from dctvision.transforms.crop import CROP_DRAWS
+from dctvision.transforms import pixel_ops  # noqa: F401
 from dctvision.transforms.ops.registry import (
     OPERATIONS,
     Amount,
     Operation,
-    call_operation,
     find_operation,
 )
 
+MAX_STEPS = 64
 STEP = np.dtype(
     [
-        ("address", np.int64),
         ("low", np.float64),
         ("high", np.float64),
         ("probability", np.float64),
         ("signed", np.bool_),
+        ("is_joined", np.bool_),
         ("family", np.int64),  # Once a family of 1 or 2 is drawn, those in `rules_out` are not.
         ("rules_out", np.int64),
     ],
@@ -38,19 +36,28 @@ _EXCLUSIONS = {"grayscale": _GREY} | dict.fromkeys(
 
 @dataclass(frozen=True)
 class Step:
-    """One operation of a policy. As text: `name`, `name:amount` or `name:low..high`, then `@p`."""
+    """One operation of a policy. As text: `name`, `name:amount` or `name:low..high`, then `@p`.
+
+    Steps that are joined by `&` share the `@p` at their end, and run all together or not at all.
+    """
 
     operation: Operation
     amount: Amount | None = None
     """A value or a range. By default the policy's magnitude sets it, and its sign is random."""
     probability: float = 1.0
+    is_joined: bool = False
+    """Whether it runs exactly when the step before it does."""
 
     @staticmethod
-    def parse(step: "str | Operation | Step") -> "Step":
+    def parse(step: "str | Operation | Step") -> "list[Step]":
         if not isinstance(step, str):
-            return step if isinstance(step, Step) else Step(step)
+            return [step if isinstance(step, Step) else Step(step)]
         rest, _, chance = step.partition("@")
-        name, _, amounts = rest.partition(":")
+        return [Step._parse(step, part, chance, n > 0) for n, part in enumerate(rest.split("&"))]
+
+    @staticmethod
+    def _parse(step: str, part: str, chance: str, is_joined: bool) -> "Step":
+        name, _, amounts = part.partition(":")
         operation = find_operation(name)
         try:
             low, _, high = amounts.partition("..")
@@ -58,7 +65,7 @@ class Step:
             probability = float(chance or 1)
         except ValueError:
             raise InputError(f"{step!r} should look like 'blur:0.5..2@0.3'.") from None
-        return Step(operation, amount, probability)
+        return Step(operation, amount, probability, is_joined)
 
     def __post_init__(self) -> None:
         if self.amount is not None:
@@ -70,9 +77,10 @@ class Step:
     def signed(self) -> bool:
         return self.operation.signed and self.amount is None
 
-    def amounts(self, magnitude: float) -> tuple[float, float]:
+    def amounts(self, magnitude: float, on_pixels: bool = False) -> tuple[float, float]:
         """The range that the amount is drawn from, before any random sign."""
-        amount, rule = self.amount, self.operation.at_magnitude
+        amount, operation = self.amount, self.operation
+        rule = operation.pixel_at_magnitude if on_pixels else operation.at_magnitude
         if amount is None:
             amount = rule(magnitude / 10) if rule else 0
         return amount if isinstance(amount, tuple) else (amount, amount)
@@ -92,16 +100,27 @@ class Policy:
             raise InputError("A policy needs a magnitude from 0 to 10, and 0 or more draws.")
 
     def parsed(self) -> list[Step]:
-        return [Step.parse(step) for step in self.steps]
+        steps = [each for step in self.steps for each in Step.parse(step)]
+        if max(len(steps), self.draws) > MAX_STEPS:
+            raise InputError(f"A policy has at most {MAX_STEPS} steps, and as many draws.")
+        if self.draws and any(step.is_joined for step in steps):
+            raise InputError("A policy that draws its steps cannot join them with `&`.")
+        return steps
 
-    def table(self) -> Array:
+    def table(self, on_pixels: bool) -> Array:
         """The policy as kernels read it."""
         rows = []
         for step in self.parsed():
-            draw = (*step.amounts(self.magnitude), step.probability, step.signed)
-            exclusion = _EXCLUSIONS.get(step.operation.name, (0, 0))
-            rows.append((step.operation.kernel.address, *draw, *exclusion))
+            draw = (*step.amounts(self.magnitude, on_pixels), step.probability, step.signed)
+            rows.append((*draw, step.is_joined, *_EXCLUSIONS.get(step.operation.name, (0, 0))))
         return np.array(rows, STEP)
+
+
+def _jitter(tone: float, saturation: float, degrees: float) -> list[str]:
+    """The colour distortion of self-supervised recipes."""
+    reach = {"exact-brightness": tone, "exact-contrast": tone, "saturation": saturation}
+    steps = [f"{name}:-{most}..{most}" for name, most in (reach | {"hue": degrees}).items()]
+    return [" & ".join(steps) + "@0.8", "grayscale@0.2"]
 
 
 _CORE = (
@@ -120,6 +139,10 @@ POLICIES = {
     "jpeg-ti": Policy([*_CORE, "solarize-add"], draws=2),
     "jpeg-s": Policy([*_CORE, "sharpness"], draws=2),
     "randaugment": Policy(_RGB_LIST, draws=2, magnitude=9),
+    "simclr": Policy([*_jitter(0.8, 0.8, 72), "blur:0.1..2@0.5"]),
+    "dino-first": Policy([*_jitter(0.4, 0.2, 36), "blur:0.1..2"]),
+    "dino-second": Policy([*_jitter(0.4, 0.2, 36), "blur:0.1..2@0.1", "solarize:0@0.2"]),
+    "dino-local": Policy([*_jitter(0.4, 0.2, 36), "blur:0.1..2@0.5"]),
 }
 PolicyLike = Policy | str | Sequence[str | Operation | Step] | None
 
@@ -138,33 +161,3 @@ def make_policy(
     if draws is not None:
         policy = replace(policy, draws=draws)
     return policy if magnitude is None else replace(policy, magnitude=magnitude)
-
-
-@kernel
-def apply_policy(canvas: Record, steps: Array, draws: int, key: np.uint64) -> None:
-    ruled_out = 0
-    for turn in range(draws or steps.size):
-        draw = CROP_DRAWS + 6 * turn
-        number = _draw_step(steps, ruled_out, uniform(key, draw)) if draws else turn
-        if number >= 0 and uniform(key, draw + 1) < steps[number].probability:
-            step = steps[number]
-            ruled_out |= step.rules_out
-            amount = step.low + (step.high - step.low) * uniform(key, draw + 2)
-            if step.signed and uniform(key, draw + 3) < 0.5:
-                amount = -amount
-            canvas.center_y, canvas.center_x = uniform(key, draw + 4), uniform(key, draw + 5)
-            call_operation(step.address, canvas, amount)
-
-
-@kernel
-def _draw_step(steps: Array, ruled_out: int, chance: float) -> int:
-    """One of the steps that are still allowed, or -1."""
-    allowed = 0
-    for number in range(steps.size):
-        allowed += steps[number].family & ruled_out == 0
-    left = int(chance * allowed)
-    for number in range(steps.size):
-        left -= steps[number].family & ruled_out == 0
-        if left < 0:
-            return number
-    return -1

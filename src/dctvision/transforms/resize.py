@@ -1,24 +1,39 @@
-"""The fused crop and resize: from an open file's coefficients straight to tiles.
+"""The fused crop and resize: from a picture's coefficients straight to tiles or pixels.
 
-Bands of MCU rows are decoded and at once resized horizontally, so memory does not grow with the
-picture's width times its height. The vertical pass follows, and rounds once.
+There is a horizontal pass over each band of MCU rows, and then a vertical one, which rounds once.
 """
 
 import numpy as np
 
 from dctvision.common.arrays import Array
-from dctvision.jpeg.decode import fetch_mcus, prepare_rows
+from dctvision.dct.matrices import YCC_TO_RGB
 from dctvision.jpeg.header import ceil_div
-from dctvision.jpeg.seek import pass_over_detail
 from dctvision.jpeg.state import COLUMN_GROUP
-from dctvision.native.blocks import Rows, add_outer, column_loader, load_column, zero_rows
+from dctvision.native.blocks import Rows, add_outer, column_loader, load_column, put_rows, zero_rows
 from dctvision.native.jit import Record, kernel, macro, small_kernel
 from dctvision.native.memory import BUFFER, reserve
-from dctvision.native.vectors import LANES, eight, get, load, put, splat, sum_to_eight, to_float
+from dctvision.native.vectors import (
+    LANES,
+    eight,
+    fma,
+    get,
+    load,
+    put,
+    splat,
+    sum_to_eight,
+    to_float,
+    to_uint8,
+)
 from dctvision.transforms.axis import AXIS, build_operator, runs_of, weights_of
-from dctvision.transforms.canvas import CB, block_at, blocks_per_tile, saturate, tiles_of
-from dctvision.transforms.crop import choose_box, is_flipped
-from dctvision.transforms.ops.layout import transpose_canvas
+from dctvision.transforms.canvas import (
+    CB,
+    block_at,
+    blocks_per_tile,
+    pixels_of,
+    plane_stride,
+    saturate,
+    tiles_of,
+)
 
 PLANE = np.dtype([("x", AXIS), ("y", AXIS), ("narrowed", BUFFER)], align=True)
 RESIZER = np.dtype([("planes", PLANE, 3), ("staged", BUFFER)], align=True)
@@ -26,69 +41,52 @@ RESIZER = np.dtype([("planes", PLANE, 3), ("staged", BUFFER)], align=True)
 # By EXIF orientation: whether the upright picture's x, and its y, run against the stored axis.
 _REVERSED_X = np.array([0, 0, 1, 1, 0, 0, 1, 1, 0], np.bool_)
 _REVERSED_Y = np.array([0, 0, 0, 1, 1, 0, 0, 1, 1], np.bool_)
-_BAND_BYTES = 1 << 19  # Of coefficients decoded at a time: half of a typical L2 cache.
-_MIN_BAND_ROWS = 8
-_BLOCKS_WORTH_A_TABLE = 2000
+_RED_CR, _GREEN_CB, _GREEN_CR, _BLUE_CB = YCC_TO_RGB[[0, 1, 1, 2], [2, 1, 2, 1]].tolist()
 _load_groups = column_loader(COLUMN_GROUP)
 
 
 @kernel
-def render(
-    resizer: Record, decoder: Record, file_bytes: int, canvas: Record, crop: Record, key: np.uint64
-) -> bool:
-    """Fill the canvas with a crop of the upright picture. Fails only if the index is wrong."""
-    turned = decoder.orientation >= 5
-    width, height = (decoder.height, decoder.width) if turned else (decoder.width, decoder.height)
-    left, top, w, h = choose_box(crop, key, width, height, canvas.cols, canvas.rows)
-    reversed_x, reversed_y = _REVERSED_X[decoder.orientation], _REVERSED_Y[decoder.orientation]
-    for c in range(decoder.components):
-        plane = resizer.planes[c]
-        _describe_plane(plane, decoder, c)
-        x, y = (plane.y, plane.x) if turned else (plane.x, plane.y)
-        _frame(x, left, w, canvas.cols, c, reversed_x, crop.blocks)
-        _frame(y, top, h, canvas.rows, c, reversed_y, crop.blocks)
-        x.mirrored ^= is_flipped(crop, key)
-        if _operators_of(decoder, c) == c:
+def prepare_resize(resizer: Record, frame: Record, plan: Record) -> None:
+    """Build the operators that take a plan's box from the upright picture."""
+    reversed_x, reversed_y = _REVERSED_X[frame.orientation], _REVERSED_Y[frame.orientation]
+    for c in range(frame.components):
+        if operators_of(frame, c) == c:
+            plane = resizer.planes[c]
+            _describe_plane(plane, frame, c)
+            x, y = (plane.y, plane.x) if frame.orientation >= 5 else (plane.x, plane.y)
+            _aim(x, plan, plan.box[0], plan.box[2], plan.width, reversed_x)
+            _aim(y, plan, plan.box[1], plan.box[3], plan.height, reversed_y)
+            x.mirrored ^= plan.flip
             build_operator(plane.x)
             build_operator(plane.y)
-    if not _resize_rows(resizer, decoder, file_bytes):
-        return False
-    tiles = tiles_of(canvas)
-    for c in range(decoder.components):
-        _resize_columns(resizer.planes[_operators_of(decoder, c)], resizer.planes[c], tiles, c)
-    if decoder.components == 1:
-        for at in range(0, tiles.size, CB + 128):
-            tiles[at + CB : at + CB + 128] = 0
-    if turned:
-        transpose_canvas(canvas)
-    return True
 
 
 @kernel
-def _describe_plane(plane: Record, decoder: Record, c: int) -> None:
+def _describe_plane(plane: Record, frame: Record, c: int) -> None:
     x, y = plane.x, plane.y
-    x.horizontal, x.extent, y.extent = True, decoder.width, decoder.height
-    x.sampling, x.max_sampling = decoder.across[c], decoder.max_across
-    y.sampling, y.max_sampling = decoder.down[c], decoder.max_down
+    x.horizontal, x.extent, y.extent = True, frame.width, frame.height
+    x.is_chroma = y.is_chroma = c > 0
+    x.sampling, x.max_sampling = frame.across[c], frame.max_across
+    y.sampling, y.max_sampling = frame.down[c], frame.max_down
     half_x, half_y = x.max_sampling == 2 * x.sampling, y.max_sampling == 2 * y.sampling
     # libjpeg interpolates in these cases only.
-    x.smooth = half_x and (half_y or y.sampling == y.max_sampling) and decoder.width > 4
+    x.smooth = half_x and (half_y or y.sampling == y.max_sampling) and frame.width > 4
     y.smooth = half_y and (x.smooth or x.sampling == x.max_sampling)
 
 
 @kernel
-def _frame(
-    axis: Record, start: float, length: float, tiles: int, c: int, reverse: bool, subband: bool
+def _aim(
+    axis: Record, plan: Record, start: float, length: float, output_px: int, reverse: bool
 ) -> None:
     axis.start, axis.length = (axis.extent - start - length if reverse else start), length
-    axis.blocks, axis.block_px = tiles * blocks_per_tile(c), 16 // blocks_per_tile(c)
-    axis.mirrored, axis.subband = reverse, subband
+    axis.output_px, axis.mirrored = output_px, reverse
+    axis.filter, axis.to_pixels = plan.filter, plan.to_pixels
 
 
 @small_kernel
-def _operators_of(decoder: Record, c: int) -> int:
+def operators_of(frame: Record, c: int) -> int:
     """Which plane's operators to use: Cr nearly always shares Cb's."""
-    alike = decoder.across[1] == decoder.across[2] and decoder.down[1] == decoder.down[2]
+    alike = frame.across[1] == frame.across[2] and frame.down[1] == frame.down[2]
     return 1 if c == 2 and alike else c
 
 
@@ -105,37 +103,23 @@ def _chunk_size(y: Record) -> int:
 
 
 @kernel
-def _resize_rows(resizer: Record, decoder: Record, file_bytes: int) -> bool:
-    """Decode the MCUs that the operators read, and apply the horizontal ones."""
-    top, left, bottom, right = decoder.mcu_rows, decoder.mcu_cols, 0, 0
-    for c in range(decoder.components):
-        plane = resizer.planes[_operators_of(decoder, c)]
-        x, y = plane.x, plane.y
-        top, bottom = min(top, y.first // y.sampling), max(bottom, ceil_div(y.end, y.sampling))
-        left, right = min(left, x.first // x.sampling), max(right, ceil_div(x.end, x.sampling))
-        if (y.end - y.first) * (x.end - x.first) > _BLOCKS_WORTH_A_TABLE:
-            pass_over_detail(decoder, c, y.kept, x.kept)
-    prepare_rows(decoder, file_bytes, bottom, right)
-    mcu_size = 64 * decoder.mcu_blocks
-    most_rows = max(_BAND_BYTES // (2 * mcu_size * (right - left)), _MIN_BAND_ROWS)
-    band_rows = ceil_div(bottom - top, ceil_div(bottom - top, most_rows))
-    for band in range(top, bottom, band_rows):
-        rows = min(band_rows, bottom - band)
-        mcus, origin, stride = fetch_mcus(decoder, band, rows, left, right - left)
-        if origin < 0:
-            return False
-        for c in range(decoder.components):
-            plane = resizer.planes[_operators_of(decoder, c)]
-            x, y, narrowed = plane.x, plane.y, _narrowed_of(plane, resizer.planes[c])
-            staged = reserve(resizer.staged, (x.end - x.first) * x.kept * 8, np.float32)
-            for row in range(
-                max(band * y.sampling, y.first), min((band + rows) * y.sampling, y.end)
-            ):
-                at = origin + (row // y.sampling - band) * stride - left * mcu_size
-                at += 64 * (decoder.first_block[c] + row % y.sampling * x.sampling)
-                _dequantise(x, mcus, at, mcu_size, decoder.quant[c], staged)
-                _narrow(x, staged, narrowed, (row - y.first) * y.kept * LANES, _chunk_size(y))
-    return True
+def resize_band(
+    resizer: Record, frame: Record, mcus: Array, corner: int, stride: int, top: int, bottom: int
+) -> None:
+    """The horizontal pass over MCU rows `top` to `bottom`.
+
+    Args:
+        corner: Where the picture's first MCU would be in `mcus`, whose rows are `stride` apart.
+    """
+    for c in range(frame.components):
+        plane = resizer.planes[operators_of(frame, c)]
+        x, y, narrowed = plane.x, plane.y, _narrowed_of(plane, resizer.planes[c])
+        staged = reserve(resizer.staged, (x.end - x.first) * x.kept * 8, np.float32)
+        for row in range(max(top * y.sampling, y.first), min(bottom * y.sampling, y.end)):
+            at = corner + row // y.sampling * stride
+            at += 64 * (frame.first_block[c] + row % y.sampling * x.sampling)
+            _dequantise(x, mcus, at, 64 * frame.mcu_blocks, frame.quant[c], staged)
+            _narrow(x, staged, narrowed, (row - y.first) * y.kept * LANES, _chunk_size(y))
 
 
 @kernel
@@ -181,23 +165,72 @@ def _narrow_block(x: Record, runs: Array, weights: Array, staged: Array, block: 
     return rows
 
 
+@small_kernel
+def _resize_chunk(
+    y: Record, runs: Array, weights: Array, narrowed: Array, row: int, at: int
+) -> Rows:
+    """The vertical pass for one row of output blocks, in the chunk of columns that starts `at`."""
+    source = at + (get(runs, 2 * row) - y.first) * y.kept * LANES
+    first, rows = row * y.reach * y.kept * 8, zero_rows(splat(0.0, LANES))
+    for k in range(get(runs, 2 * row + 1) * y.kept):
+        values = load(narrowed, source + k * LANES, LANES)
+        rows = add_outer(rows, load_column(weights, first + 8 * k), values)
+    return rows
+
+
 @kernel
-def _resize_columns(operators: Record, plane: Record, tiles: Array, c: int) -> None:
-    x, y, narrowed = operators.x, operators.y, _narrowed_of(operators, plane)
-    runs, weights, cols = runs_of(y), weights_of(y), x.blocks // blocks_per_tile(c)
-    for row in range(y.blocks):
-        source = (get(runs, 2 * row) - y.first) * y.kept * LANES
-        at, steps = row * y.reach * y.kept * 8, get(runs, 2 * row + 1) * y.kept
-        for col in range(0, x.blocks, LANES // 8):
-            rows = zero_rows(splat(0.0, LANES))
-            for k in range(steps):
-                values = load(narrowed, source + k * LANES, LANES)
-                rows = add_outer(rows, load_column(weights, at + 8 * k), values)
-            source += _chunk_size(y)
-            first = block_at(cols, c, row, col)
-            second = block_at(cols, c, row, min(col + 1, x.blocks - 1))
-            for u in range(8):
-                rounded = saturate(rows[u])
-                if LANES == 16:
-                    put(tiles, second + 8 * u, eight(rounded, 1))
-                put(tiles, first + 8 * u, eight(rounded, 0))
+def resize_to_tiles(resizer: Record, frame: Record, canvas: Record) -> None:
+    """The vertical pass. A picture that is stored on its side comes out transposed."""
+    tiles = tiles_of(canvas)
+    for c in range(frame.components):
+        plane = resizer.planes[operators_of(frame, c)]
+        x, y, narrowed = plane.x, plane.y, _narrowed_of(plane, resizer.planes[c])
+        runs, weights, cols = runs_of(y), weights_of(y), x.blocks // blocks_per_tile(c)
+        for row in range(y.blocks):
+            for col in range(0, x.blocks, LANES // 8):
+                chunk = col // (LANES // 8) * _chunk_size(y)
+                rows = _resize_chunk(y, runs, weights, narrowed, row, chunk)
+                first = block_at(cols, c, row, col)
+                second = block_at(cols, c, row, min(col + 1, x.blocks - 1))
+                for u in range(8):
+                    rounded = saturate(rows[u])
+                    if LANES == 16:
+                        put(tiles, second + 8 * u, eight(rounded, 1))
+                    put(tiles, first + 8 * u, eight(rounded, 0))
+    if frame.components == 1:
+        for at in range(0, tiles.size, CB + 128):
+            tiles[at + CB : at + CB + 128] = 0
+
+
+@kernel
+def resize_to_pixels(resizer: Record, frame: Record, canvas: Record) -> None:
+    """The same for pixels, with the conversion to RGB after every eight rows."""
+    pixels, luma = pixels_of(canvas), resizer.planes[0]
+    height, width = luma.y.output_px, luma.x.output_px
+    stride = ceil_div(width, LANES) * LANES
+    strip = reserve(resizer.staged, 24 * stride, np.float32)  # Eight rows of Y, of Cb and of Cr.
+    strip[:] = 0
+    for row in range(luma.y.blocks):
+        for c in range(frame.components):
+            plane = resizer.planes[operators_of(frame, c)]
+            y, narrowed = plane.y, _narrowed_of(plane, resizer.planes[c])
+            runs, weights = runs_of(y), weights_of(y)
+            for col in range(0, stride, LANES):
+                rows = _resize_chunk(y, runs, weights, narrowed, row, col // LANES * _chunk_size(y))
+                put_rows(strip, 8 * c * stride + col, stride, rows)
+        for line in range(min(8, height - 8 * row)):
+            at = (8 * row + line) * width
+            _convert(strip, line * stride, stride, pixels, at, plane_stride(canvas))
+
+
+@small_kernel
+def _convert(strip: Array, source: int, stride: int, pixels: Array, at: int, plane: int) -> None:
+    """One line to RGB. Its last vector may run on into the next line, which is written later."""
+    for col in range(0, stride, LANES):
+        y = load(strip, source + col, LANES) + splat(128.0, LANES)
+        cb = load(strip, source + 8 * stride + col, LANES)
+        cr = load(strip, source + 16 * stride + col, LANES)
+        green = fma(cb, splat(_GREEN_CB, LANES), fma(cr, splat(_GREEN_CR, LANES), y))
+        put(pixels, at + col, to_uint8(fma(cr, splat(_RED_CR, LANES), y)))
+        put(pixels, at + col + plane, to_uint8(green))
+        put(pixels, at + col + 2 * plane, to_uint8(fma(cb, splat(_BLUE_CB, LANES), y)))

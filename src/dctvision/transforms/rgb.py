@@ -1,19 +1,19 @@
-"""Each operation's counterpart on pixels, for the RGB baselines and for previews.
+"""A second renderer of plans, by Pillow: the papers' RGB baselines, and a check on our own.
 
 Amounts are in the units of the operation on coefficients, so one policy drives both.
 """
 
 import io
 import math
-import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from dctvision.common.arrays import Array
 from dctvision.dct.tiles import TILE_PX
-from dctvision.transforms.policy import Policy
+from dctvision.native.jit import Record
+from dctvision.transforms.ops.registry import Operation
 
 Picture = Image.Image
 Center = tuple[float, float]
@@ -90,11 +90,6 @@ _BY_NAMES: dict[str, Callable[[Picture, float], Picture]] = {
     "translate-y": lambda p, share: _affine(p, y=share),
 }
 _COUNTERPARTS = {name: apply for names, apply in _BY_NAMES.items() for name in names.split()}
-_AT_MAGNITUDE: dict[str, Callable[[float], float]] = {  # Where the paper's RGB amounts differ.
-    "posterize": lambda m: round(4 * m) + 3,
-    "solarize": lambda m: 8 * (255 * (1 - m) - 128),
-    "cutout": lambda m: 2.5 * m,
-}
 
 
 def apply_to_picture(picture: Picture, name: str, amount: float, center: Center) -> Picture:
@@ -103,15 +98,24 @@ def apply_to_picture(picture: Picture, name: str, amount: float, center: Center)
     return _COUNTERPARTS[name](picture, amount)
 
 
-def augment_picture(picture: Picture, policy: Policy, rng: random.Random) -> Picture:
-    """Apply a policy as the paper's RGB baselines do, with no exclusion rule."""
-    steps = policy.parsed()
-    for step in rng.choices(steps, k=policy.draws) if policy.draws and steps else steps:
-        name = step.operation.name
-        amount = rng.uniform(*step.amounts(policy.magnitude))
-        if step.amount is None and name in _AT_MAGNITUDE:
-            amount = _AT_MAGNITUDE[name](policy.magnitude / 10)
-        if rng.random() < step.probability:
-            amount *= rng.choice((-1, 1)) if step.signed else 1
-            picture = apply_to_picture(picture, name, amount, (rng.random(), rng.random()))
+def render_picture(picture: Picture, plan: Record, operations: Sequence[Operation]) -> Picture:
+    """Draw a plan from an upright RGB picture. `operations` are those that its steps name."""
+    picture = _resize(picture, plan["box"], (int(plan["width"]), int(plan["height"])))
+    if plan["flip"]:
+        picture = ImageOps.mirror(picture)
+    for step, amount, center in plan["actions"][: plan["action_count"]].tolist():
+        picture = apply_to_picture(picture, operations[step].name, amount, tuple(center))
     return picture
+
+
+def _resize(picture: Picture, box: Array, size: tuple[int, int]) -> Picture:
+    """Output pixels whose centres lie outside the picture are grey."""
+    corner, scale = box[:2], box[2:] / size
+    first = np.ceil(-corner / scale - 0.5).clip(0).astype(int)
+    end = np.minimum(np.floor((picture.size - corner) / scale + 0.5), size).astype(int)
+    inside = np.clip(corner + scale * [first, end], 0, picture.size).ravel().tolist()
+    frame = Image.new("RGB", size, _GREY)
+    if (end > first).all():
+        part = picture.resize((end - first).tolist(), Image.Resampling.BILINEAR, tuple(inside))
+        frame.paste(part, tuple(first.tolist()))
+    return frame

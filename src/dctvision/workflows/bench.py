@@ -18,13 +18,12 @@ from dctvision.base.files import StrPath, refuse_existing, write_json
 from dctvision.common.seeds import permutation
 from dctvision.data.dataset import Dataset
 from dctvision.data.table import Column
-from dctvision.jpeg.fallback import decode_with_pillow
-from dctvision.jpeg.reader import read_source
+from dctvision.jpeg.fallback import decode_with_pillow, open_any
+from dctvision.jpeg.reader import thread_decoder
 from dctvision.loading.batches import check_failures
-from dctvision.loading.loader import default_threads
 from dctvision.loading.rgb_loader import PictureTransform
 from dctvision.loading.sampling import WeightedSampler
-from dctvision.loading.worker import Job, Worker
+from dctvision.loading.threads import default_threads
 from dctvision.settings.tools import BenchSettings
 from dctvision.settings.training import TrainSettings
 from dctvision.training.feeding import Feeder
@@ -33,7 +32,9 @@ from dctvision.training.machine import Machine
 from dctvision.training.methods.base import Method
 from dctvision.training.run import build_model
 from dctvision.training.step import MicroBatch, Stepper
+from dctvision.transforms.plan import Planner, View
 from dctvision.transforms.policy import make_policy
+from dctvision.transforms.render import Renderer, size_of
 from dctvision.workflows.common import Data, Result, open_data
 from dctvision.workflows.models import resolve_model
 
@@ -165,22 +166,26 @@ class _Bench:
 
     def _latencies(self) -> tuple[float, float]:
         """Our decode reads, checks and indexes a file. Augmenting then decodes the crop alone."""
-        settings, size, worker = self._settings, self._model.size, Worker()
-        policy = make_policy(settings.augment, settings.draws, settings.magnitude)
-        pictures = PictureTransform((size, size), True, crop_of(settings), policy)
-        job, totals, count = (
-            Job.for_one(size, crop_of(settings).record(True), policy),
-            np.zeros(2),
-            0,
+        settings, source, decoder, render = (
+            self._settings,
+            self._data.source,
+            thread_decoder(),
+            Renderer(),
         )
+        policy = make_policy(settings.augment, settings.draws, settings.magnitude)
+        view, totals, count = View(self._model.size, crop_of(settings), policy), np.zeros(2), 0
+        planner, pictures = Planner([view], True, "tiles"), PictureTransform(view, True)
+        tiles, kernels = np.empty(planner.shapes[0], np.int16), planner.kernels()
         while totals.sum() < self._seconds:
-            path, started = self._data.paths[count % len(self._data)], time.perf_counter()
+            row, started = count % len(self._data), time.perf_counter()
+            name, content = source.paths[row], source.read(row)
             if settings.pipeline == "dct":
-                file_bytes, job.keys[0] = worker.open(path), count
+                open_any(decoder, name, content)
                 decoded = time.perf_counter()
-                worker.fill_slowly(job, 0, file_bytes)
+                plans = planner(count, *size_of(decoder))
+                render(decoder, plans, kernels, np.array([tiles.ctypes.data]))
             else:
-                picture = decode_with_pillow(*read_source(path))
+                picture = decode_with_pillow(name, content)
                 decoded = time.perf_counter()
                 pictures(picture, count)
             totals += decoded - started, time.perf_counter() - decoded

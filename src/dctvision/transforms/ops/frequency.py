@@ -58,16 +58,19 @@ def freq_enhance(canvas: Record, amount: float) -> None:
     scale(canvas, WHOLE, 1 + amount, 1.0)
 
 
+@kernel
+def quantisation_step(quality: int, frequency: int, is_chroma: bool) -> int:
+    percent = 5000 // quality if quality < 50 else 200 - 2 * quality
+    step = (get(STANDARD_STEPS, frequency + 64 * is_chroma) * percent + 50) // 100
+    return int(min(max(step, 1), 255))
+
+
 @operation(lambda magnitude: (max(100 - 200 * magnitude, 5), 100), limits=(1, 100))
 def jpeg_quality(canvas: Record, amount: float) -> None:
     """Quantise as libjpeg does at quality `amount`."""
     tiles, steps = tiles_of(canvas), reserve(canvas.spare, 2 * TILE_SIZE, np.float32)
-    quality = round(amount)
-    percent = 5000 // quality if quality < 50 else 200 - 2 * quality
     for k in range(TILE_SIZE):
-        step = min(
-            max((get(STANDARD_STEPS, k % 64 + 64 * (k >= CB)) * percent + 50) // 100, 1), 255
-        )
+        step = quantisation_step(round(amount), k % 64, k >= CB)
         steps[k], steps[TILE_SIZE + k] = step, 1 / step
     for tile in range(0, tiles.size, TILE_SIZE):
         for k in range(0, TILE_SIZE, 16):

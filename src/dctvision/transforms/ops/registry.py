@@ -12,13 +12,14 @@ from torch import Tensor
 from dctvision.base.errors import InputError, unknown
 from dctvision.common.arrays import Array
 from dctvision.dct.tiles import HIGHEST, LOWEST, check_tiles
-from dctvision.native.jit import Entry, Record, entry
+from dctvision.native.jit import Exported, Record, exported
 from dctvision.native.memory import Workspace
 from dctvision.native.vectors import primitive
 from dctvision.transforms.canvas import CANVAS, CANVAS_TYPE
 
 Amount = float | tuple[float, float]  # A value, or a range to draw from.
 Kernel = Callable[[Record, float], None]
+_SIGNATURE = types.void(CANVAS_TYPE, types.float64)
 OPERATIONS: dict[str, "Operation"] = {}
 
 
@@ -34,13 +35,17 @@ class Operation:
     ) -> None:
         self.name = function.__name__.replace("_", "-")
         self.__doc__ = function.__doc__
-        self.kernel = Entry(function, types.void(CANVAS_TYPE, types.float64), by_address=True)
-        self.at_magnitude = at_magnitude
+        self.kernel = Exported(function, _SIGNATURE, by_address=True)
+        self.pixel_kernel: Exported
+        self.at_magnitude = self.pixel_at_magnitude = at_magnitude
         self.signed = signed
         self.limits = limits
 
     def __repr__(self) -> str:
         return f"<operation {self.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return find_operation, (self.name,)
 
     def check_amounts(self, amounts: Any) -> None:
         low, high = self.limits
@@ -98,6 +103,23 @@ def operation(
     return register
 
 
+def on_pixels(
+    *operations: Operation, at_magnitude: Callable[[float], Amount] | None = None
+) -> Callable[[Kernel], None]:
+    """Register `kernel(canvas, amount)` as what these operations do to a canvas's pixels.
+
+    Args:
+        at_magnitude: The amount for a magnitude, where the paper's RGB recipe has another.
+    """
+
+    def register(function: Kernel) -> None:
+        compiled = Exported(function, _SIGNATURE, by_address=True)
+        for each in operations:
+            each.pixel_kernel, each.pixel_at_magnitude = compiled, at_magnitude or each.at_magnitude
+
+    return register
+
+
 def find_operation(name: str) -> Operation:
     try:
         return OPERATIONS[name.strip().lower().replace("_", "-")]
@@ -119,7 +141,7 @@ def call_operation(_: Any, address: Any, canvas: Any, amount: Any) -> Any:
     return types.none(types.int64, canvas, types.float64), build
 
 
-@entry(CANVAS_TYPE, types.int64, types.int16[:, ::1], types.float64[:, ::1])
+@exported(CANVAS_TYPE, types.int64, types.int16[:, ::1], types.float64[:, ::1])
 def _apply(canvas: Record, address: int, images: Array, parameters: Array) -> None:
     for image in range(len(images)):
         canvas.address = images[image].ctypes.data

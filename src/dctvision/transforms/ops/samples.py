@@ -12,8 +12,8 @@ from dctvision.native.jit import Record, kernel, small_kernel
 from dctvision.native.vectors import load, put, to_float
 from dctvision.transforms.canvas import block_at, blocks_per_tile, saturate, tiles_of
 
-_TO_SAMPLES = dct_matrix(8).astype(np.float32)
-_TO_FREQUENCIES = np.ascontiguousarray(_TO_SAMPLES.T)
+TO_SAMPLES = dct_matrix(8).astype(np.float32)
+TO_FREQUENCIES = np.ascontiguousarray(TO_SAMPLES.T)
 
 
 @small_kernel
@@ -29,7 +29,7 @@ def read_samples(canvas: Record, plane: int, samples: Array, origin: int, stride
         for x in range(0, width, 8):
             at = block_at(canvas.cols, plane, y >> 3, x >> 3)
             put(canvas.block, 0, to_float(load(tiles, at, 64)))
-            transform_block(canvas.block, _TO_SAMPLES)
+            transform_block(canvas.block, TO_SAMPLES)
             for row in range(8):
                 put(samples, origin + (y + row) * stride + x, load(canvas.block, 8 * row, 8))
 
@@ -41,7 +41,7 @@ def write_samples(canvas: Record, plane: int, samples: Array, origin: int, strid
         for x in range(0, width, 8):
             for row in range(8):
                 put(canvas.block, 8 * row, load(samples, origin + (y + row) * stride + x, 8))
-            transform_block(canvas.block, _TO_FREQUENCIES)
+            transform_block(canvas.block, TO_FREQUENCIES)
             at = block_at(canvas.cols, plane, y >> 3, x >> 3)
             for k in range(0, 64, 8):
                 put(tiles, at + k, saturate(load(canvas.block, k, 8)))

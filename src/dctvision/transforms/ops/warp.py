@@ -8,7 +8,7 @@ from dctvision.common.arrays import Array
 from dctvision.native.jit import Record, int64, kernel
 from dctvision.native.memory import reserve
 from dctvision.native.vectors import fma, get, load, put, splat
-from dctvision.transforms.canvas import blocks_per_tile
+from dctvision.transforms.canvas import SLACK, blocks_per_tile
 from dctvision.transforms.ops.registry import operation
 from dctvision.transforms.ops.samples import plane_size, read_samples, write_samples
 
@@ -62,23 +62,29 @@ def blur(canvas: Record, amount: float) -> None:
     """A Gaussian blur of `amount` pixels, with the edges repeated."""
     for plane in range(3):
         height, width = plane_size(canvas, plane)
-        taps = _gaussian(canvas, amount * blocks_per_tile(plane) / 2)
-        margin, stride = taps // 2, width + taps
-        source = reserve(canvas.before, (height + taps) * stride, np.float32)
-        target = reserve(canvas.after, (height + taps) * stride, np.float32)
-        weights = reserve(canvas.spare, taps, np.float32)
-        read_samples(canvas, plane, source, margin, stride)
-        for row in range(height + 2 * margin):
-            at = min(max(row - margin, 0), height - 1) * stride
-            source[at : at + margin] = source[at + margin]
-            source[at + margin + width : at + stride] = source[at + margin + width - 1]
-            _convolve(source, at, int64(1), weights, target[row * width : (row + 1) * width])
-        _convolve(target, int64(0), width, weights, source[: height * width])
-        write_samples(canvas, plane, source, int64(0), width)
+        taps = gaussian(canvas, amount * blocks_per_tile(plane) / 2)
+        samples = reserve(canvas.before, (height + taps) * (width + taps) + SLACK, np.float32)
+        read_samples(canvas, plane, samples, taps // 2, width + taps)
+        blur_samples(canvas, samples, height, width, taps)
+        write_samples(canvas, plane, samples, int64(0), width)
 
 
 @kernel
-def _gaussian(canvas: Record, sigma: float) -> int:
+def blur_samples(canvas: Record, samples: Array, height: int, width: int, taps: int) -> None:
+    """Apply the filter of `gaussian`. Rows come with `taps` spare samples, and leave with none."""
+    margin, stride = taps // 2, width + taps
+    target = reserve(canvas.after, (height + taps) * stride + SLACK, np.float32)
+    weights = reserve(canvas.spare, taps, np.float32)
+    for row in range(height + 2 * margin):
+        at = min(max(row - margin, 0), height - 1) * stride
+        samples[at : at + margin] = samples[at + margin]
+        samples[at + margin + width : at + stride] = samples[at + margin + width - 1]
+        _convolve(samples, at, int64(1), weights, target[row * width :], width)
+    _convolve(target, int64(0), width, weights, samples, height * width)
+
+
+@kernel
+def gaussian(canvas: Record, sigma: float) -> int:
     """Put the filter in `canvas.spare`, and return its length."""
     margin = int(3 * sigma + 0.5)
     weights, total = reserve(canvas.spare, 2 * margin + 1, np.float32), 0.0
@@ -91,11 +97,11 @@ def _gaussian(canvas: Record, sigma: float) -> int:
 
 
 @kernel
-def _convolve(source: Array, at: int, step: int, weights: Array, target: Array) -> None:
-    for x in range(0, target.size, 8):
-        total = splat(0.0, 8)
+def _convolve(source: Array, at: int, step: int, weights: Array, target: Array, count: int) -> None:
+    for x in range(0, count, 32):
+        total = splat(0.0, 32)
         for k in range(weights.size):
-            total = fma(splat(get(weights, k), 8), load(source, at + x + k * step, 8), total)
+            total = fma(splat(get(weights, k), 32), load(source, at + x + k * step, 32), total)
         put(target, x, total)
 
 
