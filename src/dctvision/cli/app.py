@@ -20,6 +20,9 @@ FLAT = Parameter(name="*")
 DATA = Parameter(help="Images: a folder, a CSV manifest, an archive, a pattern of shards or a URL.")
 Data = Annotated[str, DATA]  # A `Path` would fold the two slashes of a URL into one.
 Run = Annotated[Path, Parameter(help="A folder that `train` wrote.")]
+Model = Annotated[
+    str, Parameter(help="A folder that `train` wrote, a timm model or export, or a checkpoint.")
+]
 File = Annotated[str | None, Parameter(help="A TOML file of settings, or a recipe's name.")]
 Switch = Annotated[bool, Parameter(negative=())]
 Overwrite = Annotated[Switch, Parameter(help="Replace the output if it exists.")]

@@ -1,37 +1,63 @@
 """The commands that use a trained model. Their docstrings are their help."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 import dctvision as dv
 from dctvision.base.console import notice
-from dctvision.cli.app import FLAT, Overwrite, Run, app, given
+from dctvision.cli.app import FLAT, Data, Model, Overwrite, Switch, app, given
 from dctvision.cli.printing import show_predictions
-from dctvision.settings.training import MachineSettings
+from dctvision.settings.inference import EmbedSettings, PredictSettings
 
 
 @app.command(sort_key=3)
 def predict(
-    run: Run, /, *paths: str, options: Annotated[MachineSettings | None, FLAT] = None
+    run: Model, /, *paths: str, options: Annotated[PredictSettings | None, FLAT] = None
 ) -> int:
     """Classify images, as CSV on stdout: path,label,confidence.
 
-    Example: dctvision predict runs/first new-photos/ > labels.csv
+    Example: dctvision predict runs/first new-photos/ --top-k 3 > labels.csv
 
     Args:
-        paths: Files, folders and manifests.
+        paths: Files, folders, manifests, archives, shards and URLs.
     """
-    predictions = dv.predict(run, paths, **given(options))
-    show_predictions(predictions)
-    failed = sum(each.label is None for each in predictions)
+    from dctvision.workflows.predict import predict_in_blocks
+
+    blocks = predict_in_blocks(run, paths, quiet=sys.stdout.isatty(), **given(options))
+    written, failed = show_predictions(blocks)
     unread = f", and could not read {failed:,}" if failed else ""
-    notice(f"Wrote {len(predictions) - failed:,} predictions to stdout{unread}.")
+    notice(f"Wrote {written:,} predictions to stdout{unread}.")
     return int(failed > 0)
+
+
+@app.command(sort_key=3.5)
+def embed(
+    data: Data,
+    /,
+    *,
+    out: Path,
+    resume: Switch = False,
+    overwrite: Overwrite = False,
+    options: Annotated[EmbedSettings | None, FLAT] = None,
+) -> None:
+    """Save each image's features. --model takes a run too. An interrupted job goes on by itself.
+
+    Example: dctvision embed photos/ --out features.npy
+
+    Args:
+        out: A .npy file, with a row for each image. The paths go in a CSV of the same name.
+        resume: Also succeed if --out is finished, with these images and this model.
+    """
+    rows, width = dv.embed(data, out, resume=resume, overwrite=overwrite, **given(options)).shape
+    notice(
+        f"{out} has {rows:,} rows of {width:,} features, and {out.with_suffix('.csv')} the paths."
+    )
 
 
 @app.command(sort_key=4)
 def export(
-    run: Run,
+    run: Model,
     /,
     *,
     out: Path,

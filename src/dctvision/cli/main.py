@@ -12,10 +12,12 @@ from dctvision.base.console import warn
 from dctvision.base.errors import InputError
 from dctvision.cli import checks, contexts, evaluation, inference, loading, training  # noqa: F401
 from dctvision.cli.app import app
+from dctvision.cli.headings import add_headings
 from dctvision.settings.base import Settings
 
 _BAD_INPUT, _BAD_USAGE, _INTERRUPTED = 1, 2, 130
 _URL = re.compile(r"\w+://\S+")
+add_headings()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

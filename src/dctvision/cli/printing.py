@@ -43,19 +43,33 @@ def show(tables: Iterable["TextTable"], lines: Iterable[str] = ()) -> None:
         console.print(printable(line), soft_wrap=True)
 
 
-def show_predictions(predictions: Iterable["Prediction"]) -> None:
+def show_predictions(blocks: Iterable[list["Prediction"]]) -> tuple[int, int]:
+    """Print each block as it comes. Return the numbers of rows and of failed files."""
     from dctvision.data.manifest import as_text, path_as_text
 
     sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["path", "label", "confidence"])
-    for path, label, confidence, _ in predictions:
-        if label is not None:
-            writer.writerow([path_as_text(path), as_text(label), f"{confidence:.4f}"])
+    writer, written, failed = csv.writer(sys.stdout, lineterminator="\n"), 0, 0
+    for number, block in enumerate(blocks):
+        rows = [
+            [path_as_text(path), as_text(label), f"{confidence:.4f}"]
+            for path, label, confidence, _ in block
+            if label is not None
+        ]
+        written, failed = written + len(rows), failed + len(block) - len(rows)
+        if is_first_rank():
+            writer.writerows(rows if number else [["path", "label", "confidence"], *rows])
+            sys.stdout.flush()
+    return written, failed
 
 
-def show_scores(metrics: dict[str, Any], baseline: dict[str, Any] | None = None) -> None:
-    from dctvision.report import tables, verdicts
+def show_scores(metrics: Any, baseline: Any = None) -> None:
+    from dctvision.report.text import scores_text
 
-    table = tables.scores_table(tables.scores_by_name(metrics, baseline))
-    show([table], verdicts.scores_verdict(metrics, baseline))
+    if is_first_rank():
+        show(*scores_text(metrics, baseline))
+
+
+def show_comparison(summary: Any) -> None:
+    from dctvision.report.text import comparison_text
+
+    show(*comparison_text(summary))

@@ -6,7 +6,7 @@ from typing import Annotated
 import dctvision as dv
 from dctvision.base.console import notice
 from dctvision.cli.app import DATA, FLAT, Data, File, Overwrite, Switch, app, given
-from dctvision.cli.printing import show, show_scores
+from dctvision.cli.printing import show_comparison, show_scores
 from dctvision.settings.comparison import CompareSettings
 from dctvision.settings.training import TrainSettings
 
@@ -63,12 +63,12 @@ def compare(
 
     Example: dctvision compare split.csv --freeze --methods erm cnbb dfr --seeds 5 --out study/
 
+    To leave out each context in turn: dctvision compare DATA --sweep hold-out --out study/
+
     Args:
-        out: A folder for the trials, metrics.json and report.html.
+        out: A folder for the trials, metrics.json, report.html, table.csv and table.tex.
         resume: Go on with the comparison in --out, even with more methods or seeds.
     """
-    from dctvision.report import tables, verdicts
-
     summary = dv.compare(data, out, settings, resume=resume, overwrite=overwrite, **given(options))
-    show([tables.comparison_table(summary)], verdicts.comparison_verdict(summary))
+    show_comparison(summary)
     notice(f"The report is {out / 'report.html'}")

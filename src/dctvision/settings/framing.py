@@ -1,6 +1,6 @@
 """Which part of a picture a model sees, and how."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -12,6 +12,8 @@ Fit = Literal["crop", "stretch", "pad"]
 
 class ViewSettings(Settings):
     """How a picture becomes a model's input, in training and ever after."""
+
+    heading: ClassVar[str] = "Framing"
 
     fit: Fit | None = None
     """How a picture becomes a square. By default crop, unless that would lose much of the data."""
@@ -29,6 +31,8 @@ class ViewSettings(Settings):
 
 
 class FramingSettings(ViewSettings):
+    heading: ClassVar[str] = "Framing"
+
     flip: Annotated[float, Field(ge=0, le=1)] | None = None
     """The probability of mirroring a training picture. By default 0.5, or 0 if left and right
     matter in the data."""

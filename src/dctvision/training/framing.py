@@ -1,9 +1,14 @@
-"""The framing that a run's settings call for."""
+"""The framing that a run's settings call for. Runs of 0.1.0 have no `flip`, `fit` or `levels`."""
 
 from dctvision.settings.framing import FramingSettings
 from dctvision.transforms.crop import Crop
 
 
 def crop_of(settings: FramingSettings) -> Crop:
-    area = (settings.min_area or Crop.area[0], 1.0)
-    return Crop(area, center=settings.center_crop, blocks=settings.block_crop)
+    return Crop(
+        (settings.min_area or Crop.area[0], 1.0),
+        flip=Crop.flip if settings.flip is None else settings.flip,
+        center=settings.center_crop,
+        stretch=settings.fit == "stretch",
+        blocks=settings.block_crop,
+    )

@@ -5,21 +5,24 @@ Half their difference, the odd part, is what mirroring changes. Half their sum i
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from scipy.stats import binom
+from scipy.special import bdtrc
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, conv2d
 
 from dctvision.common.arrays import Array
 
+Sample = Callable[[Sequence[int]], tuple[Array, Array]]
+"""Describes some pictures of the given classes, and gives their labels. Fewer classes get more."""
 THUMBNAIL_PX = 64
+_MOST_PAIRS = 3  # Each gets a closer look, on a sample of its own.
 _FILTERS, _FILTER_PX = 24, 5
-_FOLDS = 8
+_FOLDS, _SHRINKAGE = 8, 0.1
 _MOSTLY = 0.85  # Of the median class. Photos come to 0.5 to 0.8, and text and digits to over 0.9.
-_LEFT_BY_MIRROR = 1 / 3  # Of the squared distance between two classes.
+_LEAST_LOSS = 0.15  # Of accuracy between two classes.
 _FALSE_ALARMS = 0.001
 _SIDES = {"left": "right", "clockwise": "anticlockwise", "cw": "ccw", "east": "west"}
 
@@ -46,20 +49,19 @@ def _responses(pixels: Tensor) -> Tensor:
     return torch.cat(parts, 1).sqrt()
 
 
-def why_not_to_mirror(features: Array, labels: Array, classes: Sequence[str]) -> str | None:
+def why_not_to_mirror(sample: Sample, classes: Sequence[str]) -> str | None:
     """The reason, if mirrored pictures would teach something false or are never met."""
     if pair := _named_pair(classes):
         return f"{pair[0]!r} and {pair[1]!r} are named as mirror images"
-    even, odd = features.mean(1), (features[:, 0] - features[:, 1]) / 2
-    scale = np.sqrt(even.var(0) + np.mean(odd**2, 0)).clip(1e-6)
-    even, odd = even / scale, odd / scale
-    counts = np.bincount(labels, minlength=len(classes))
-    told = np.bincount(labels, _tells_from_mirror(odd, labels, len(classes)), len(classes))
-    for one, other in _mirrored_pairs(even, odd, labels, counts):
-        if _beyond_chance(told[[one, other]], counts[[one, other]], tests=len(classes)):
+    features, labels = sample(range(len(classes)))
+    even, odd = _parts(features)
+    for one, other in _likely_pairs(even, odd, labels)[:_MOST_PAIRS]:
+        if _mirroring_confuses(*sample([one, other]), tests=len(classes) ** 2 // 4):
             return f"{classes[one]!r} in a mirror looks like {classes[other]!r}"
-    if np.median(told[counts > 0] / counts[counts > 0]) >= _MOSTLY and _beyond_chance(told, counts):
-        return f"{told.sum() / counts.sum():.0%} of a sample can be told from their mirror images"
+    is_told = _tells_from_negative(odd, labels)
+    shares = _means(is_told[:, None], labels)[np.unique(labels)]
+    if np.median(shares) >= _MOSTLY and _beyond_chance(is_told.sum(), len(labels)):
+        return f"{is_told.mean():.0%} of a sample can be told from their mirror images"
     return None
 
 
@@ -74,43 +76,57 @@ def _named_pair(classes: Sequence[str]) -> tuple[str, str] | None:
     return None
 
 
-def _tells_from_mirror(odd: Array, labels: Array, classes: int) -> Array:
-    """For each picture, whether the rest of its class shows which way round it is.
+def _parts(features: Array) -> tuple[Array, Array]:
+    plain, mirrored = (features / features.std((0, 1)).clip(1e-6)).swapaxes(0, 1)
+    even = (plain + mirrored) / 2
+    return even - even.mean(0), (plain - mirrored) / 2
 
-    This is Fisher's discriminant between a class and its mirror image, cross-validated.
+
+def _likely_pairs(even: Array, odd: Array, labels: Array) -> list[tuple[int, int]]:
+    """The classes that a mirror brings nearest to another, those that it moves most first."""
+    even, odd = _means(even, labels), _means(odd, labels)
+    plain, mirrored = even + odd, even - odd
+    lengths = np.where(np.bincount(labels) > 1, np.sum(plain**2, 1), np.inf)
+    nearest = (lengths - 2 * mirrored @ plain.T).argmin(1).tolist()
+    pairs = {(min(pair), max(pair)) for pair in enumerate(nearest) if pair[0] != pair[1]}
+    opposed = sorted((odd[one] @ odd[other], one, other) for one, other in pairs)
+    return [(one, other) for agreement, one, other in opposed if agreement < 0]
+
+
+def _mirroring_confuses(features: Array, labels: Array, tests: int) -> bool:
+    """Whether two classes are much harder to tell apart for a model that is blind to mirroring.
+
+    Such a model sees the even part alone. The pair was picked from many, which counts as `tests`.
     """
-    is_told, fold = np.zeros(len(odd), bool), np.empty(len(odd), int)
-    fold[np.argsort(labels, kind="stable")] = np.arange(len(odd)) % _FOLDS
+    even, odd = _parts(features)
+    signs, ones = np.where(labels == labels[0], 1, -1)[:, None], np.zeros(len(labels), int)
+    blind, seeing = (_tells_from_negative(signs * x, ones) for x in (even, np.hstack([even, odd])))
+    gained, lost = np.sum(seeing & ~blind), np.sum(blind & ~seeing)
+    is_large = gained - lost >= _LEAST_LOSS * len(labels)
+    return is_large and _beyond_chance(gained, gained + lost, tests)
+
+
+def _tells_from_negative(values: Array, labels: Array) -> Array:
+    """For each row, whether the rest of its class tells it from its own negative.
+
+    This is Fisher's discriminant, cross-validated. Mirroring negates the odd part.
+    """
+    is_told, fold = np.zeros(len(values), bool), np.empty(len(values), int)
+    fold[np.argsort(labels, kind="stable")] = np.arange(len(values)) % _FOLDS
     for held in (fold == each for each in range(_FOLDS)):
-        known = odd[~held]
-        spread = known.T @ known / max(len(known), 1) + 0.1 * np.eye(odd.shape[1])
-        directions = np.linalg.solve(spread, _means(known, labels[~held], classes).T).T
-        is_told[held] = np.sum(odd[held] * directions[labels[held]], 1) > 0
+        known = values[~held]
+        spread = known.T @ known / max(len(known), 1) + _SHRINKAGE * np.eye(values.shape[1])
+        directions = np.linalg.solve(spread, _means(values * ~held[:, None], labels).T).T
+        is_told[held] = np.sum(values[held] * directions[labels[held]], 1) > 0
     return is_told
 
 
-def _mirrored_pairs(
-    even: Array, odd: Array, labels: Array, counts: Array
-) -> Iterator[tuple[int, int]]:
-    """The pairs of classes between which a mirror removes most of the difference."""
-    plain, mirrored = (_means(each, labels, len(counts)) for each in (even + odd, even - odd))
-    spread = np.bincount(labels, np.sum((even + odd - plain[labels]) ** 2, 1), len(counts))
-    noise = spread / (counts * (counts - 1)).clip(1)  # What sampling adds to a squared distance.
-    distances = np.where(counts > 1, np.sum(plain**2, 1) - noise, np.inf) - 2 * mirrored @ plain.T
-    for one, other in enumerate(distances.argmin(1).tolist()):
-        before, after = (
-            np.sum((mean[one] - plain[other]) ** 2) - noise[one] - noise[other]
-            for mean in (plain, mirrored)
-        )
-        if one != other and counts[one] > 1 and max(after, 0) < _LEFT_BY_MIRROR * before:
-            yield one, other
-
-
-def _means(values: Array, labels: Array, classes: int) -> Array:
-    sums = np.zeros((classes, values.shape[1]))
+def _means(values: Array, labels: Array) -> Array:
+    counts = np.bincount(labels)
+    sums = np.zeros((len(counts), values.shape[1]))
     np.add.at(sums, labels, values)
-    return sums / np.bincount(labels, minlength=classes).clip(1)[:, None]
+    return sums / counts.clip(1)[:, None]
 
 
-def _beyond_chance(hits: Array, counts: Array, tests: int = 1) -> bool:
-    return bool(binom.sf(hits.sum() - 1, counts.sum(), 0.5) <= _FALSE_ALARMS / tests)
+def _beyond_chance(hits: int, count: int, tests: int = 1) -> bool:
+    return bool(bdtrc(hits - 1, count, 0.5) <= _FALSE_ALARMS / tests)

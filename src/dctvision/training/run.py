@@ -2,17 +2,14 @@
 
 import hashlib
 import json
-import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.torch
-from filelock import FileLock, Timeout
 from torch import Tensor
 
 from dctvision.base.errors import InputError
@@ -21,14 +18,17 @@ from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
 from dctvision.loading.identity import DIGEST, digests
 from dctvision.models.classifier import Classifier
+from dctvision.models.opening import open_model
 from dctvision.models.registry import create_model
+from dctvision.models.timm_models import CONFIG
+from dctvision.settings.framing import ViewSettings
 from dctvision.settings.training import TrainSettings
-from dctvision.sources.locations import real
 
 FORMAT = 1
 SETTINGS, MANIFEST, METRICS, REPORT = "settings.json", "manifest.csv", "metrics.json", "report.html"
-WEIGHTS, RESUME, LOCK = "weights.safetensors", "resume.safetensors", ".lock"
+WEIGHTS, RESUME = "weights.safetensors", "resume.safetensors"
 EVALUATIONS, TENSORBOARD = "evaluations", "tensorboard"
+_RECORDS = ("blueprint", "fingerprints", "relative_root", "splitting")  # 0.1.0 wrote none.
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,16 @@ class Run:
     classes: list[str]
     source: str
     """The data that it was started on."""
+    relative_root: str | None = None
+    """The way from the run to the folder that has its images. It holds after both have moved."""
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    """Of the content of the `data` as it came, of its `split`, and of any `target_images`."""
+    blueprint: dict[str, Any] = field(default_factory=dict)
+    """Builds the network again, with no file or download."""
+    splitting: Mapping[str, Any] | None = None
+    """What was kept together or left out in splitting."""
+    held: Dataset | None = None
+    """The manifest's rows with their bytes, if the images are only in memory."""
 
     @staticmethod
     def open(folder: StrPath) -> "Run":
@@ -48,41 +58,41 @@ class Run:
         try:
             check_format(file, saved["format"])
             settings = TrainSettings.load(**saved["settings"])
-            return Run(Path(folder), settings, saved["classes"], saved["data"])
+            records = {key: saved[key] for key in _RECORDS if key in saved}
+            return Run(Path(folder), settings, saved["classes"], saved["data"], **records)
         except (KeyError, TypeError) as error:
             raise InputError(f"{file}: the file is damaged, or not a run's ({error}).") from None
 
-    @staticmethod
-    def create(folder: Path, settings: TrainSettings, data: Dataset, **extra_columns: Any) -> "Run":
-        """The settings are written last: until then, the folder is not a run."""
-        for name in (EVALUATIONS, TENSORBOARD) if (folder / SETTINGS).exists() else ():
-            shutil.rmtree(folder / name, ignore_errors=True)
-        for name in (SETTINGS, METRICS, REPORT, WEIGHTS, RESUME):
-            (folder / name).unlink(missing_ok=True)
-        data.save(folder / MANIFEST, **extra_columns | {"sha256": _as_hex(digests(data))})
-        saved = {
-            "format": FORMAT,
-            "versions": {name: metadata.version(name) for name in ("dctvision", "torch", "timm")},
-            "data": real(data.name),
-            "manifest_sha256": _sha256(folder / MANIFEST),
-            "classes": data.classes,
-            "settings": settings.model_dump(),
-        }
-        write_json(folder / SETTINGS, saved)
-        return Run.open(folder)
+    def save(self, data: Dataset) -> "Run":
+        """Write the settings and the manifest, and return the run as it will open from now on.
+
+        The settings come first, because they show that the folder's files are ours.
+        """
+        with replacing(self.folder / MANIFEST) as manifest:
+            data.save(manifest, sha256=_as_hex(digests(data)))
+            versions = {name: metadata.version(name) for name in ("dctvision", "torch", "timm")}
+            saved = {"format": FORMAT, "versions": versions, "data": self.source}
+            saved |= {"manifest_sha256": _sha256(manifest), "classes": self.classes}
+            saved |= {key: getattr(self, key) for key in _RECORDS}
+            write_json(self.folder / SETTINGS, saved | {"settings": self.settings.model_dump()})
+        return replace(Run.open(self.folder), held=data if data.paths.held else None)
 
     def data(self) -> Dataset:
-        return Dataset(self.folder / MANIFEST, classes=self.classes)
+        """The images and their splits."""
+        return self._listed() if self.held is None else self.held
 
     def digests(self) -> Array:
         """Which image each row of `data()` held when the run began. Empty if it was unreadable.
 
         Some runs of 0.1.0 did not record this, and their images are read as they are now.
         """
-        data = self.data()
+        data = self._listed()
         if "sha256" not in data.column_names:
             return digests(data)
         return np.array([bytes.fromhex(text) for text in data.column("sha256")], DIGEST)
+
+    def _listed(self) -> Dataset:
+        return Dataset(self.folder / MANIFEST, classes=self.classes)
 
     def is_finished(self) -> bool:
         return all((self.folder / name).exists() for name in (WEIGHTS, METRICS, REPORT))
@@ -90,11 +100,22 @@ class Run:
     def save_model(self, model: Classifier) -> None:
         save_tensors(self.folder / WEIGHTS, model.state_dict(), {"classes": self.classes})
 
+    def untrained_model(self) -> Classifier:
+        """The network that the saved weights fit."""
+        if self.blueprint:
+            model = create_model(**self.blueprint, num_classes=len(self.classes))
+        else:
+            model = build_model(self.settings, self.classes, pretrained=False, trim_edges=True)
+        framing = {*ViewSettings.model_fields, "block_crop"}
+        model.framing = self.settings.model_dump(include=framing, exclude_none=True)
+        model.classes = self.classes
+        return model
+
     def load_model(self) -> Classifier:
         file = self.folder / WEIGHTS
         if not file.exists():
             raise InputError(f"{self.folder} has no weights yet. Finish it with `train --resume`.")
-        model = build_model(self.settings, self.classes, pretrained=False)
+        model = self.untrained_model()
         try:
             model.load_state_dict(load_tensors(file)[0])
         except RuntimeError:
@@ -102,15 +123,27 @@ class Run:
         return model.eval()
 
 
-def load_model(run: StrPath) -> Classifier:
-    """A run's trained model, on the CPU and in evaluation mode, with `classes` and `size`."""
-    return Run.open(run).load_model()
+def is_run(model: StrPath) -> bool:
+    """Whether a model's name is to be taken as a run. Any other folder but an export is."""
+    folder = Path(model)
+    return (folder / SETTINGS).is_file() or (folder.is_dir() and not (folder / CONFIG).is_file())
 
 
-def build_model(settings: TrainSettings, classes: list[str], pretrained: bool) -> Classifier:
+def load_model(model: StrPath) -> Classifier:
+    """A trained model on the CPU and in evaluation mode, with `classes`, `size` and `framing`.
+
+    Args:
+        model: A run, any of timm's names, a timm export, or a checkpoint of "RGB no more".
+    """
+    return Run.open(model).load_model() if is_run(model) else open_model(model)
+
+
+def build_model(
+    settings: TrainSettings, classes: list[str], pretrained: bool, trim_edges: bool = False
+) -> Classifier:
     options = settings.model_dump(include={"embedding", "subblock", "patch"}, exclude_none=True)
-    shape = {"size": settings.size, "neck": settings.neck}
-    model = create_model(settings.model, pretrained, len(classes), new_head=True, **shape | options)
+    options |= {"size": settings.size, "neck": settings.neck, "trim_edges": trim_edges}
+    model = create_model(settings.model, pretrained, len(classes), new_head=True, **options)
     model.classes = classes
     return model
 
@@ -120,20 +153,6 @@ def check_format(file: Path, version: int) -> None:
         raise InputError(
             f"{file} is in format {version}, and we read up to {FORMAT}. Upgrade dctvision."
         )
-
-
-@contextmanager
-def writing_to(folder: Path) -> Iterator[None]:
-    """Keep other jobs out of a folder, and clear away what a killed one left half-written."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / LOCK).acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another job is writing to {folder}.") from None
-    with lock:
-        for partial in folder.glob(".*.partial.*"):
-            partial.unlink()
-        yield
 
 
 def save_tensors(file: Path, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:

@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from dctvision.base.console import notice
-from dctvision.base.files import StrPath, refuse_existing
+from dctvision.base.errors import InputError
+from dctvision.base.files import StrPath
 from dctvision.workflows.common import Result
-from dctvision.workflows.demo_data import draw_dataset
+from dctvision.workflows.demo_data import draw_dataset, is_drawn
+from dctvision.workflows.outputs import RUN, check_folder
 from dctvision.workflows.train import train
 
 _PER_GROUP = 300
@@ -18,7 +20,7 @@ def demo(out: StrPath | None = None, *, overwrite: bool = False, **options: Any)
     By default `out` is a new folder under `runs/`. Options are those of `train`.
     """
     folder = Path(out) if out else _new_folder()
-    refuse_existing(folder, overwrite)
+    _check(folder, overwrite)
     notice(
         "Drawing four patterns on four backdrops. In training, each pattern favours one backdrop."
     )
@@ -27,6 +29,15 @@ def demo(out: StrPath | None = None, *, overwrite: bool = False, **options: Any)
     erm = train(folder / "data", folder / "erm", "demo", overwrite=True, **plain)
     ours = train(folder / "data", folder, "demo", overwrite=True, baseline=erm, **options)
     return {"out": str(folder), "erm": erm, "default": ours}
+
+
+def _check(folder: Path, overwrite: bool) -> None:
+    for each in (folder, folder / "erm"):
+        check_folder(each, RUN, overwrite)
+    if (folder / "data").exists() and not is_drawn(folder / "data"):
+        raise InputError(
+            f"{folder / 'data'} has files that the demo did not draw. Choose another --out."
+        )
 
 
 def _new_folder() -> Path:

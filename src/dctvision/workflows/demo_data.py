@@ -33,6 +33,18 @@ def draw_dataset(folder: Path, per_group: int, seed: int = 0) -> None:
                 picture.save(folder / concept / context / f"{number:03}.jpg", quality=90)
 
 
+def is_drawn(folder: Path) -> bool:
+    """Whether every picture here has a place and a name that `draw_dataset` gives."""
+    places = (file.relative_to(folder).parts for file in folder.rglob("[!.]*") if file.is_file())
+    return all(
+        len(parts) == 3
+        and parts[0] in _PATTERNS
+        and parts[1] in _BACKDROPS
+        and parts[2][:3].isdigit()
+        for parts in places
+    )
+
+
 def _draw(concept: str, context: str, rng: np.random.Generator) -> Array:
     clouds = Image.fromarray(rng.normal(0, 18, (6, 6)).astype(np.float32))
     shade = np.asarray(clouds.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC))[..., None]

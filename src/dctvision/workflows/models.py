@@ -1,14 +1,21 @@
-"""Models made ready to be fed, from settings or from a run."""
+"""Models made ready to be fed: from settings, from a run, or as they were published."""
 
+from typing import TypeVar
+
+from dctvision.base.files import StrPath
+from dctvision.models.classifier import Classifier
+from dctvision.models.opening import open_model
 from dctvision.models.registry import OWN_MODELS, resolve_name
 from dctvision.settings.base import Settings
-from dctvision.settings.training import MachineSettings, TrainSettings
+from dctvision.settings.training import InferenceSettings, MachineSettings
 from dctvision.training.feeding import Feeder
 from dctvision.training.machine import Machine
-from dctvision.training.run import Run, build_model
+from dctvision.training.run import Run, build_model, is_run
+
+_S = TypeVar("_S", bound=InferenceSettings)
 
 
-def resolve_model(settings: TrainSettings) -> TrainSettings:
+def resolve_model(settings: _S) -> _S:
     """Pin the model's name, and fill in the defaults that depend on it."""
     pretrained = settings.pretrained
     if pretrained is None:
@@ -18,14 +25,39 @@ def resolve_model(settings: TrainSettings) -> TrainSettings:
 
 def fixed_extractor(chosen: Settings) -> Feeder:
     """A feeder whose `encode` gives the features of a model that has not seen the data."""
-    settings = resolve_model(TrainSettings.part_of(chosen).but(freeze=True))
-    machine = Machine(settings.device)
-    with machine.seeded(settings.seed):
+    settings = resolve_model(InferenceSettings.part_of(chosen).but(freeze=True))
+    with Machine("cpu").seeded(settings.seed):
         model = build_model(settings, [], bool(settings.pretrained))
-    return Feeder(model.to(machine.device), settings, machine)
+    return _feeder(model, _with_form(settings.but(**model.framing | settings.chosen()), model))
 
 
 def trained_feeder(run: Run, chosen: MachineSettings) -> Feeder:
-    settings = run.settings.but(device=chosen.device, threads=chosen.threads)
-    machine = Machine(chosen.device)
-    return Feeder(run.load_model().to(machine.device), settings, machine)
+    """It frames pictures as the run did, and works in its precision unless `chosen` has another."""
+    changes = {"device": None, "threads": None} | _machine(chosen)
+    return _feeder(run.load_model(), run.settings.but(**changes))
+
+
+def feeder_for(model: StrPath, chosen: MachineSettings) -> Feeder:
+    """The same for a run, or for any model that was published with a head."""
+    if is_run(model):
+        return trained_feeder(Run.open(model), chosen)
+    opened = open_model(model)
+    return _feeder(
+        opened, _with_form(InferenceSettings.load(**opened.framing | _machine(chosen)), opened)
+    )
+
+
+def _with_form(settings: InferenceSettings, model: Classifier) -> InferenceSettings:
+    """Feed the model tiles or pixels, whichever is quicker."""
+    is_free = settings.pipeline == "dct" and not settings.block_crop
+    wants_pixels = is_free and model.prefers_pixels(Machine(settings.device).device)
+    return settings.but(input_form="pixels") if wants_pixels else settings
+
+
+def _machine(chosen: MachineSettings) -> dict[str, object]:
+    return chosen.model_dump(include={"device", "threads", "precision"}, exclude_none=True)
+
+
+def _feeder(model: Classifier, settings: InferenceSettings) -> Feeder:
+    machine = Machine(settings.device, settings.precision)
+    return Feeder(machine.place(model), settings, machine)

@@ -5,8 +5,8 @@ We replace and delete only what we wrote, never an input, and only once the repl
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from dctvision.base.ranks import is_first_rank
 from dctvision.data.dataset import Dataset
 
 Inputs = Sequence[Dataset | StrPath | None]
+_PARTIAL = ".[0-9]*.partial.*"  # What `replacing` leaves behind if it is killed.
 _LOCK = ".dctvision-lock"
 _STAGED = ".dctvision-replacement"  # Where a replacement grows, beside what it will replace.
 _MOVING = ".dctvision-moving"  # The same folder, once the old output has gone.
@@ -42,6 +43,9 @@ class Kind:
             return all(key in read_json(folder / self.sign) for key in self.keys)
         except (OSError, InputError, TypeError):
             return False
+
+    def can_resume(self, folder: Path) -> bool:
+        return any(self.is_in(each) for each in (folder, folder / _STAGED, folder / _MOVING))
 
     def taken_names(self, folder: Path) -> list[Path]:
         """The files that have this kind's names, whoever wrote them. The sign is last."""
@@ -88,6 +92,11 @@ EXPORT = Kind(
 _KINDS = (RUN, COMPARISON, EVALUATION, AUDIT, EXPORT)
 
 
+def check_one_of(resume: bool, overwrite: bool) -> None:
+    if resume and overwrite:
+        raise InputError("Pass --resume or --overwrite, not both.")
+
+
 def claim_file(out: StrPath, overwrite: bool, inputs: Inputs = ()) -> Path:
     """Refuse an output file that may not be written. Then write it through `replacing`."""
     file = Path(out)
@@ -118,14 +127,15 @@ def claim_folder(
     if not is_first_rank():
         yield folder
         return
-    with _locked(folder):
-        _move_in(folder, kind)
+    with locked(folder):
         staged = folder / _STAGED
+        _delete([file for each in (folder, staged) for file in each.glob(_PARTIAL)], folder)
+        _move_in(folder, kind)
         if resume and kind.is_in(folder) and not kind.is_in(staged):
             yield folder
             return
         if not (resume and kind.is_in(staged)):
-            _check(folder, kind, overwrite, inputs)
+            check_folder(folder, kind, overwrite, inputs)
             _delete_tree(staged)
             if kind.resumable and not kind.is_in(folder):
                 yield folder
@@ -141,7 +151,13 @@ def claim_folder(
                 _delete_tree(staged)
 
 
-def _check(folder: Path, kind: Kind, overwrite: bool, inputs: Inputs) -> None:
+def final_place(folder: Path) -> Path:
+    """Where what is written into a claimed folder will end up."""
+    return Path(*(part for part in folder.parts if part != _STAGED))
+
+
+def check_folder(folder: Path, kind: Kind, overwrite: bool, inputs: Inputs = ()) -> None:
+    """Refuse a folder that a new output may not be written into."""
     _refuse_inputs(kind.written(folder) or kind.taken_names(folder), inputs)
     if kind.is_in(folder):
         if not overwrite:
@@ -154,7 +170,7 @@ def _check(folder: Path, kind: Kind, overwrite: bool, inputs: Inputs) -> None:
             f"{taken[0]} already exists, and is not part of {kind.name} that dctvision wrote."
             " Choose another --out."
         )
-    elif not overwrite and set(os.listdir(folder)) - {_LOCK, _STAGED}:
+    elif not overwrite and folder.is_dir() and set(os.listdir(folder)) - {_LOCK, _STAGED}:
         raise InputError(
             f"{folder} already exists. Choose another --out, or pass --overwrite to write beside"
             " the files that it holds."
@@ -175,29 +191,27 @@ def _reads(source: Dataset | StrPath, file: Path) -> bool:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Folders that were made for the block are removed again if they stay empty."""
+def locked(folder: Path, file: str = "") -> Iterator[None]:
+    """Keep other jobs from a folder, or from one file in it. A new folder goes if left empty."""
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file, and --out should name a folder.")
-    made = [each for each in (folder, *folder.parents) if not each.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / _LOCK).acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another job is writing to {folder}.") from None
-    try:
-        with lock:
-            try:
-                for place in (folder, folder / _STAGED):  # A killed job may have left these.
-                    _delete(list(place.glob(".[0-9]*.partial.*")), place)
-                yield
-            finally:
-                with suppress(OSError):
-                    (folder / _LOCK).unlink()
-    finally:
-        with suppress(OSError):
-            for each in made:
-                each.rmdir()
+        raise InputError(f"{folder} is a file, where --out needs a folder.")
+    name = folder / f"{_LOCK}{file and '.'}{file}"
+    with ExitStack() as undo:
+        for each in reversed([each for each in (folder, *folder.parents) if not each.exists()]):
+            undo.callback(_if_possible, each.rmdir)
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(name).acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"Another job is writing to {folder / file}.") from None
+        undo.enter_context(lock)
+        undo.callback(_if_possible, name.unlink)
+        yield
+
+
+def _if_possible(action: Callable[[], None]) -> None:
+    with suppress(OSError):
+        action()
 
 
 def _move_in(folder: Path, kind: Kind) -> None:

@@ -1,17 +1,28 @@
-"""Classifying images with a finished run."""
+"""Classifying images with a finished run, or with a published model."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from itertools import groupby
 from typing import Any, NamedTuple
 
+from dctvision.base.console import progress
 from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath
 from dctvision.data.dataset import Dataset
-from dctvision.settings.training import MachineSettings
-from dctvision.sources.listing import image_folders
-from dctvision.training.inference import infer
-from dctvision.training.run import Run
-from dctvision.workflows.models import trained_feeder
+from dctvision.settings.inference import PredictSettings
+from dctvision.sources import files
+from dctvision.sources.kinds import has_image_suffix
+from dctvision.sources.locations import real, shown
+from dctvision.sources.records import read_records
+from dctvision.training.feeding import Feeder
+from dctvision.training.machine import Machine
+from dctvision.workflows.models import feeder_for
+from dctvision.workflows.streaming import Block, in_blocks
+
+Image = StrPath | bytes
+Images = Image | Dataset | Iterable[Image | Dataset]
+_TABLES = (".csv", ".tsv", ".parquet")
 
 
 class Prediction(NamedTuple):
@@ -22,33 +33,98 @@ class Prediction(NamedTuple):
     error: str | None = None
 
 
-def predict(run: StrPath, paths: StrPath | Iterable[StrPath], **options: Any) -> list[Prediction]:
-    """Classify files, the images under folders, and those in manifests, in that order.
+class _Part(NamedTuple):
+    data: Dataset
+    name: Callable[[int], str]
+    """A row's path, starting as the user typed it."""
 
-    Options are those of `MachineSettings`.
+
+def predict(run: StrPath, paths: Images, **options: Any) -> list[Prediction]:
+    """Classify images, in the order given. Options are those of `PredictSettings`.
+
+    With `top_k`, each image that can be read has that many predictions, the likeliest first.
+
+    Args:
+        run: A run, or any other model that `load_model` opens.
+        paths: Files, the bytes of files, or anything that `Dataset` takes; one, or a list.
     """
-    opened = Run.open(run)
-    sources = [paths] if isinstance(paths, str | os.PathLike) else paths
-    files = [file for source in sources for file in _expand(os.fspath(source))]
-    data, feeder = Dataset(files), trained_feeder(opened, MachineSettings.load(**options))
-    outputs = infer(feeder.model, feeder.images(data, index=False), feeder.machine)
-    return [
-        Prediction(file, opened.classes[number], confidence)
-        if number >= 0
-        else Prediction(file, None, 0.0, feeder.failures[path])
-        for file, path, number, confidence in zip(
-            files, data.paths, outputs.predicted.tolist(), outputs.confidence.tolist(), strict=True
-        )
-    ]
+    return [each for block in predict_in_blocks(run, paths, **options) for each in block]
 
 
-def _expand(source: str) -> list[str]:
-    """Paths come out starting as the user typed them."""
-    if source.lower().endswith(".csv"):
-        return list(Dataset(source).paths)
-    if not os.path.isdir(source):
-        return [source]
-    found = [(parts, os.path.basename(p)) for parts, paths in image_folders(source) for p in paths]
-    if not found:
-        raise InputError(f"There are no images in {source}.")
-    return [os.path.join(source, *parts, name) for parts, name in found]
+def predict_in_blocks(
+    run: StrPath, paths: Images, *, quiet: bool = False, **options: Any
+) -> Iterator[list[Prediction]]:
+    """As `predict`, but it yields the predictions as they are made."""
+    chosen = PredictSettings.load(**options)
+    with Machine(chosen.device).joined():
+        feeder, parts = feeder_for(run, chosen), list(_parts(paths))
+        if not feeder.model.classes:
+            raise InputError(f"{run} has no classes. `dctvision embed` gives its features.")
+        if not parts:
+            raise InputError("Name the images to classify.")
+        total = sum(len(part.data) for part in parts)
+        with nullcontext(int) if quiet else progress("Predicting", total) as advance:
+            for part in parts:
+                for block in in_blocks(feeder, part.data, lambda each: each.top(chosen.top_k)):
+                    yield list(_predictions(feeder, part, block))
+                    advance(len(block.span))
+
+
+def _predictions(feeder: Feeder, part: _Part, block: Block) -> Iterator[Prediction]:
+    model = feeder.model
+    answers = dict(
+        zip(block.rows.tolist(), zip(*(v.tolist() for v in block.values), strict=True), strict=True)
+    )
+    for row in block.span:
+        if row not in answers:
+            yield Prediction(part.name(row), None, 0.0, feeder.failures[part.data.paths[row]])
+            continue
+        for number, confidence in zip(*answers[row], strict=True):
+            aliases = model.aliases[number] if model.aliases else ()
+            yield Prediction(part.name(row), (*aliases, model.classes[number])[0], confidence)
+
+
+def _parts(paths: Any) -> Iterator[_Part]:
+    """Single images that follow each other are read together."""
+    is_one = isinstance(paths, str | os.PathLike | bytes | bytearray | memoryview | Dataset)
+    is_list = not is_one and not any(
+        hasattr(paths, sign) for sign in ("column_names", "columns", "samples")
+    )
+    items = enumerate(paths if is_list else [paths])
+    for is_single, group in groupby(items, lambda item: _is_single(item[1])):
+        if is_single:
+            places, images = zip(*group, strict=True)
+            yield _Part(Dataset(images), list(map(_name_of, places, images)).__getitem__)
+        else:
+            yield from (_collection(source) for _, source in group)
+
+
+def _is_single(source: object) -> bool:
+    if not isinstance(source, str | os.PathLike):
+        return isinstance(source, bytes | bytearray | memoryview)
+    location = real(source)
+    if os.path.isdir(location) or files.is_pattern(location) or location.lower().endswith(_TABLES):
+        return False
+    return has_image_suffix(location) or not files.is_folder(location)
+
+
+def _name_of(place: int, image: Image) -> str:
+    return shown(image) if isinstance(image, str | os.PathLike) else f"memory://{place}"
+
+
+def _collection(source: Any) -> _Part:
+    """The images under a folder need no labels, so any arrangement of folders will do."""
+    if not isinstance(source, str | os.PathLike):
+        data = source if isinstance(source, Dataset) else Dataset(source)
+        return _Part(data, data.paths.__getitem__)
+    root, typed = f"{real(source).rstrip('/')}/", f"{shown(source).rstrip('/')}/"
+    if real(source).lower().endswith(_TABLES) or read_records(real(source)):
+        data = Dataset(source)
+    else:
+        data = Dataset(source, "none")
+
+    def name(row: int) -> str:
+        path = data.paths[row]
+        return typed + path.removeprefix(root) if path.startswith(root) else path
+
+    return _Part(data, name)

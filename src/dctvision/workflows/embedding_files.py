@@ -1,0 +1,132 @@
+"""The two files of `embed`. The array grows under a hidden name, until it is whole."""
+
+import csv
+import glob
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import repeat
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from dctvision.base.console import notice
+from dctvision.base.errors import InputError
+from dctvision.common.arrays import Array
+from dctvision.data.dataset import Dataset
+from dctvision.workflows.outputs import claim_file, locked
+
+_MARK = "embedding_id"  # A column that shows the manifest is ours, and what the array was made of.
+_SYNC_SECONDS = 10
+_READ_ROWS = 4096
+
+
+class EmbeddingFiles:
+    """Only the first rank uses this."""
+
+    def __init__(self, array: Path, data: Dataset) -> None:
+        if array.suffix != ".npy":
+            raise InputError(f"--out is {str(array)!r}; the name of features should end in .npy.")
+        self._array, self._manifest, self._data = array, array.with_suffix(".csv"), data
+        self._file: BinaryIO | None = None
+
+    @contextmanager
+    def claimed(self, may_exist: bool) -> Iterator[None]:
+        """The user named only the array, so the manifest is never replaced unless it is ours."""
+        claim_file(self._array, may_exist, [self._data])
+        claim_file(self._manifest, True, [self._data])
+        if self._manifest.exists() and self._saved_identity() is None:
+            raise InputError(
+                f"{self._manifest} is in the way of the list of paths. Choose another --out."
+            )
+        with locked(self._array.parent, self._array.name):
+            try:
+                yield
+            finally:
+                if self._file:
+                    self._file.close()
+
+    def begin(self, identity: str, width: int, resume: bool) -> int | None:
+        """Return how many rows are written already, or None if the output is finished."""
+        self._identity, self._width, self._synced = identity, width, time.monotonic()
+        self._growing = self._array.with_name(f".{self._array.name}.{identity}.unfinished")
+        if resume and self._array.exists() and not self._growing.exists():
+            if self._saved_identity() != identity:
+                raise InputError(
+                    f"{self._array} has the features of other images, or of another model. Pass"
+                    " --overwrite in place of --resume."
+                )
+            notice(f"{self._array} is already finished.")
+            return None
+        for other in self._array.parent.glob(
+            f".{glob.escape(self._array.name)}.{'?' * len(identity)}.unfinished"
+        ):
+            if other != self._growing:
+                notice(
+                    "The images or the model changed since the last attempt, so this starts again."
+                )
+                other.unlink()
+        self._growing.touch()
+        self._file = self._growing.open("r+b")
+        shape = (len(self._data), width)
+        npy.write_array_header_1_0(
+            self._file, {"descr": "<f4", "fortran_order": False, "shape": shape}
+        )
+        self._readable = list(self._whole_rows(self._file))
+        if done := sum(map(len, self._readable)):
+            notice(f"Going on after {done:,} of {len(self._data):,} images.")
+        return done
+
+    def append(self, vectors: Array) -> None:
+        assert self._file
+        self._file.write(vectors.astype("<f4").tobytes())
+        self._file.flush()
+        self._readable.append(~np.isnan(vectors[:, 0]))
+        if time.monotonic() > self._synced + _SYNC_SECONDS:
+            os.fsync(self._file.fileno())
+            self._synced = time.monotonic()
+
+    def finish(self) -> None:
+        assert self._file
+        os.fsync(self._file.fileno())
+        self._file.close()
+        readable = np.concatenate(self._readable)
+        if not readable.any():
+            self._growing.unlink()
+            raise InputError(f"None of the images in {self._data.name} could be read.")
+        if not readable.all():
+            notice(f"{np.sum(~readable):,} images could not be read, and their rows are NaN.")
+        columns = {
+            "readable": np.where(readable, "yes", "no"),
+            _MARK: repeat(self._identity, len(readable)),
+        }
+        self._data.save(self._manifest, **columns)
+        self._growing.replace(self._array)
+
+    def _whole_rows(self, file: BinaryIO) -> Iterator[Array]:
+        """Whether each saved row is of a readable image. The file is then cut after the last.
+
+        A kill may leave part of a row, and a power cut rows of zeros.
+        """
+        end, row_bytes = file.tell(), 4 * self._width
+        while len(content := file.read(_READ_ROWS * row_bytes)) >= row_bytes:
+            rows = np.frombuffer(content, "<f4", len(content) // row_bytes * self._width)
+            rows = rows.reshape(-1, self._width)
+            kept = rows[np.logical_and.accumulate(rows.any(1))]
+            end += kept.nbytes
+            yield ~np.isnan(kept[:, 0])
+            if len(kept) < len(rows):
+                break
+        file.seek(end)
+        file.truncate()
+
+    def _saved_identity(self) -> str | None:
+        if not self._manifest.exists():
+            return None
+        text = self._manifest.open(encoding="utf-8", errors="replace", newline="")
+        with text, suppress(csv.Error):
+            return next(csv.DictReader(text), {}).get(_MARK)
+        return None

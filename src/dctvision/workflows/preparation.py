@@ -1,0 +1,94 @@
+"""From what the user asked for to a saved run in which nothing is left to choose."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from dctvision.base.console import notice
+from dctvision.data.dataset import Dataset
+from dctvision.loading.identity import digests
+from dctvision.models.classifier import Classifier
+from dctvision.settings.training import TrainSettings
+from dctvision.sources.locations import is_url, real
+from dctvision.training.defaults import settle
+from dctvision.training.methods import find_method, resolve_method
+from dctvision.training.run import Run
+from dctvision.training.survey import Choice, choose_framing
+from dctvision.transforms.policy import make_policy
+from dctvision.workflows.contents import fingerprint
+from dctvision.workflows.models import resolve_model
+from dctvision.workflows.outputs import final_place
+from dctvision.workflows.split import Split
+
+
+def resolve(chosen: TrainSettings, data: Dataset) -> TrainSettings:
+    """Fill in the defaults that need neither the model nor the split."""
+    settings = resolve_model(resolve_method(chosen, data))
+    make_policy(settings.augment, settings.draws, settings.magnitude)
+    if settings.target_images not in (None, "test"):
+        settings = settings.but(target_images=real(str(settings.target_images)))
+    return settings
+
+
+def fit_to_split(settings: TrainSettings, model: Classifier, data: Dataset) -> TrainSettings:
+    """Fill in the defaults that need both, and refuse a split that the settings cannot use."""
+    training = data.split("train")
+    if settings.target_images == "test":
+        data.split("test")
+    find_method(str(settings.method))[0].check(settings, training)
+    return settle(settings.filled(size=model.pixel_size), model, len(training))
+
+
+def framing_for(
+    chosen: TrainSettings,
+    settings: TrainSettings,
+    model: Classifier,
+    data: Dataset,
+    failures: dict[str, str],
+) -> Choice:
+    """What the user gave comes first, then how a checkpoint was trained, then the data."""
+    given = {key for key, value in chosen.chosen().items() if value is not None}
+    published = {} if "fit" in given else {k: v for k, v in model.framing.items() if k not in given}
+    train = data.split("train")
+    train = train.subset(np.argsort(digests(train), kind="stable"))  # Paths play no part.
+    choice = choose_framing(settings.but(**published), given | set(published), train, failures)
+    return replace(choice, settings=published | choice.settings)
+
+
+def new_run(
+    folder: Path, settings: TrainSettings, model: Classifier, source: Dataset, made: Split
+) -> Run:
+    _name_untrained(made.data)
+    fingerprints = {
+        "data": fingerprint(source, made.summary["kept_together"]),
+        "split": fingerprint(made.data),
+    }
+    if targets := fingerprint_of_targets(settings):
+        fingerprints["target_images"] = targets
+    name = real(source.name) if os.path.exists(source.name) else source.name
+    run = Run(folder, settings, source.classes, name, None, fingerprints, model.blueprint)
+    return save_with(replace(run, splitting=made.summary), made.data)
+
+
+def fingerprint_of_targets(settings: TrainSettings) -> str | None:
+    if settings.target_images in (None, "test"):
+        return None
+    return fingerprint(Dataset(str(settings.target_images), "none"))
+
+
+def save_with(run: Run, data: Dataset) -> Run:
+    """Write the run's settings, and `data` as its manifest."""
+    root, relative = os.fsdecode(data.paths.root), None
+    if root and not is_url(root):
+        with suppress(ValueError):  # No path leads from one Windows drive to another.
+            relative = os.path.relpath(root, real(final_place(run.folder)))
+    return replace(run, relative_root=relative).save(data)
+
+
+def _name_untrained(data: Dataset) -> None:
+    counts = data.split("train").counts().sum(1)
+    if untrained := [name for name, count in zip(data.classes, counts, strict=True) if not count]:
+        notice(f"The class {untrained[0]!r} has no training images, and will never be predicted.")

@@ -1,0 +1,70 @@
+"""The part of `train` that needs PyTorch: starting or reopening a run, and finishing it."""
+
+from pathlib import Path
+
+from dctvision.base.console import notice
+from dctvision.base.errors import InputError
+from dctvision.base.files import read_json
+from dctvision.base.ranks import is_first_rank
+from dctvision.data.dataset import Dataset
+from dctvision.loading.batches import check_failures
+from dctvision.models.classifier import Classifier
+from dctvision.settings.training import TrainSettings
+from dctvision.training.machine import Machine, on_first_rank
+from dctvision.training.run import MANIFEST, METRICS, Run
+from dctvision.workflows.common import Data, Result
+from dctvision.workflows.completion import complete_run, initial_model
+from dctvision.workflows.outputs import final_place
+from dctvision.workflows.preparation import fit_to_split, framing_for, new_run, resolve
+from dctvision.workflows.results import write_results
+from dctvision.workflows.resuming import reopen
+from dctvision.workflows.split import Splitter
+from dctvision.workflows.train import open_for_training
+
+
+def carry_out(
+    folder: Path,
+    chosen: TrainSettings,
+    data: Data | None,
+    source: Dataset | None,
+    baseline: Result | None,
+) -> Result:
+    """Every rank calls this. The first has `source`, the opened `data`, if the run is new."""
+    model: Classifier | None = None
+
+    def prepare() -> tuple[Run, dict[str, str], bool]:
+        nonlocal model
+        if source is None and (folder / MANIFEST).exists():
+            run = reopen(folder, chosen, data)
+            return run, {}, run.is_finished()
+        if data is None:  # It was killed between its first two files.
+            raise InputError(f"{final_place(folder)} never started, so name the data to train on.")
+        run, model, failures = _start(folder, chosen, source or open_for_training(data, chosen))
+        return run, failures, False
+
+    with Machine(chosen.device).joined():
+        run, failures, is_finished = on_first_rank(prepare)
+        if is_finished:
+            notice(f"{final_place(run.folder)} is already finished.")
+            return read_json(run.folder / METRICS)
+        completed = complete_run(run, failures, model=model)
+    metrics = completed.metrics | ({"splitting": run.splitting} if run.splitting else {})
+    if not is_first_rank():
+        return metrics
+    run.save_model(completed.model)
+    return write_results(run.folder, metrics, completed.outputs, baseline)
+
+
+def _start(
+    folder: Path, chosen: TrainSettings, source: Dataset
+) -> tuple[Run, Classifier, dict[str, str]]:
+    """The model comes before the split, because it fails sooner."""
+    settings = resolve(chosen, source)
+    model = initial_model(settings, source.classes, bool(settings.pretrained))
+    splitter = Splitter(source, settings.find_duplicates, settings.threads)
+    made = splitter(settings)
+    check_failures(len(splitter.failures), len(source))
+    framing = framing_for(chosen, settings, model, made.data, splitter.failures)
+    settings = fit_to_split(settings.but(**framing.settings), model, made.data)
+    notice(" ".join(framing.sentences))
+    return new_run(folder, settings, model, source, made), model, splitter.failures

@@ -1,0 +1,122 @@
+"""We replace and delete only what we wrote, never an input, and only once the new one is whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import QUICK, TINY, save
+
+import dctvision as dv
+from dctvision.training.step import Stepper
+from dctvision.workflows import outputs
+from dctvision.workflows.outputs import AUDIT, claim_folder
+
+FROZEN = QUICK | {"freeze": True, "epochs": None, "batch_size": None}
+
+
+def contents(folder):
+    return {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
+
+
+@pytest.fixture
+def own(tree, tmp_path):
+    """A user's folder, whose names collide with a run's."""
+    for ours, theirs in (("cat", "evaluations"), ("dog", "tensorboard")):
+        shutil.copytree(tree / ours / "day", tmp_path / "d" / theirs)
+    dv.Dataset(tmp_path / "d").save(tmp_path / "d/manifest.csv")
+    save(tmp_path / "d/.lock", b"mine")
+    return tmp_path / "d"
+
+
+@pytest.fixture
+def copy(run, tmp_path):
+    return Path(shutil.copytree(run, tmp_path / "run"))
+
+
+@pytest.mark.parametrize("how", ["overwrite", "resume"])
+@pytest.mark.parametrize("source", ["manifest.csv", "."])
+def test_training_into_the_data_harms_nothing(own, source, how):
+    before = contents(own)
+    with pytest.raises(dv.InputError, match=r"manifest\.csv"):
+        dv.train(own / source, own, **TINY, freeze=True, **{how: True})
+    assert contents(own) == before
+
+
+def test_class_folders_named_like_ours_outlive_an_overwrite(own):
+    (own / "manifest.csv").unlink()
+    before = contents(own)
+    data = dv.Dataset(own)
+    for _ in range(2):
+        dv.train(data, own, **TINY, freeze=True, overwrite=True)
+    assert before.items() <= contents(own).items()
+
+
+def test_a_runs_files_are_safe_from_other_commands(copy, tree):
+    before, options = contents(copy), {"layout": "class/context", "overwrite": True}
+    for attempt in (
+        lambda: dv.evaluate(copy, tree, copy, **options),
+        lambda: dv.audit(tree, copy, **options),
+        lambda: dv.split(tree, copy / "manifest.csv", **options),
+        lambda: dv.compare(tree, copy, overwrite=True, **FROZEN),
+        lambda: dv.export(copy, copy, overwrite=True),
+        lambda: dv.embed(tree, copy / "manifest.npy", model=copy, **options),
+        lambda: dv.train(copy / "manifest.csv", copy, overwrite=True, **TINY),
+    ):
+        with pytest.raises(dv.InputError, match="another --out"):
+            attempt()
+    assert contents(copy) == before
+
+
+def test_an_overwrite_takes_our_old_files_and_leaves_the_users(copy, tree):
+    evaluation = Path(dv.evaluate(copy, tree, layout="class/context")["out"])
+    notes = [save(place / "notes.txt", b"mine") for place in (copy, evaluation)]
+    dv.train(tree, copy, overwrite=True, **FROZEN)
+    assert all(each.exists() for each in notes) and list(evaluation.iterdir()) == notes[1:]
+    assert not (copy / "resume.safetensors").exists() and not list(copy.glob(".*"))
+
+
+def test_the_old_run_stands_until_the_new_one_is_finished(copy, tree, monkeypatch):
+    before = contents(copy)
+    with monkeypatch.context() as patch:
+        patch.setattr(Stepper, "step", lambda *_, **__: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            dv.train(tree, copy, overwrite=True, **QUICK)
+    assert before.items() <= contents(copy).items()
+    assert len(dv.train(None, copy, resume=True)["history"]) == QUICK["epochs"]
+    assert json.loads((copy / "settings.json").read_text())["settings"]["epochs"] == QUICK["epochs"]
+    assert not list(copy.glob(".*"))
+
+
+def test_a_kill_during_the_exchange_is_made_good(tmp_path, monkeypatch):
+    def write(text, **files):
+        with claim_folder(tmp_path, AUDIT, True) as folder:
+            save(folder / "audit.json", json.dumps({"format": 1, "alarms": [text]}).encode())
+            for name in files.get("others", ()):
+                save(folder / name, text.encode())
+
+    write("old", others=["report.html", "labels.csv"])
+    move_in, calls = outputs._move_in, iter([1, 0])
+    monkeypatch.setattr(outputs, "_move_in", lambda *a: 1 / next(calls, 1) and move_in(*a))
+    with pytest.raises(ZeroDivisionError):
+        write("new", others=["report.html"])
+    with pytest.raises(dv.InputError, match="already holds"), claim_folder(tmp_path, AUDIT, False):
+        pass
+    assert set(contents(tmp_path)) == {"audit.json", "report.html"}
+    assert (tmp_path / "report.html").read_text() == "new"
+
+
+def test_one_job_at_a_time_and_no_litter(tmp_path):
+    with pytest.raises(dv.InputError, match="Another job"):  # noqa: SIM117
+        with (
+            claim_folder(tmp_path / "a/b", AUDIT, True),
+            claim_folder(tmp_path / "a/b", AUDIT, True),
+        ):
+            pass
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_demo_draws_over_nobodys_pictures(tmp_path):
+    save(tmp_path / "data/cat/0.jpg", b"mine")
+    with pytest.raises(dv.InputError, match="did not draw"):
+        dv.demo(tmp_path, overwrite=True)
