@@ -10,5 +10,7 @@ def crop_of(settings: FramingSettings) -> Crop:
         flip=Crop.flip if settings.flip is None else settings.flip,
         center=settings.center_crop,
         stretch=settings.fit == "stretch",
+        pad=settings.fit == "pad",
+        levels=settings.levels,
         blocks=settings.block_crop,
     )

@@ -14,7 +14,7 @@ from dctvision.base.errors import ImageError, InputError
 from dctvision.common.arrays import Array
 from dctvision.common.seeds import permutation, place_in_group
 from dctvision.data.dataset import Dataset
-from dctvision.dct.pixels import to_rgb
+from dctvision.jpeg.fallback import deep_samples
 from dctvision.loading.loader import Loader
 from dctvision.settings.framing import Fit, ViewSettings
 from dctvision.settings.training import TrainSettings
@@ -58,7 +58,7 @@ def choose_framing(
         chosen["min_area"] = _WHOLE_MIN_AREA
     if "flip" in given:
         return Choice(chosen, sentences)
-    whole = Crop(center=1, stretch=True)
+    whole = Crop(center=1, stretch=True, levels=chosen["levels"])
     sample = _Thumbnails(train, crop=whole, threads=settings.threads, failures=failures)
     reason = mirrors.why_not_to_mirror(sample, train.classes)
     if reason is None:
@@ -107,7 +107,7 @@ def _look_at(data: Dataset) -> tuple[Array, list[Array]]:
                 size = Image.open(io.BytesIO(content)).size
                 ratios.append(max(size) / max(min(size), 1))
                 wanted = place in for_levels or len(deep) < _LEAST_PER_CLASS
-                if wanted and (samples := None) is not None:
+                if wanted and (samples := deep_samples(content)) is not None:
                     deep.append(_some_values(samples))
     return np.array(ratios), deep
 
@@ -171,11 +171,13 @@ class _Thumbnails:
 
     def _describe(self, rows: Array) -> None:
         self._tried.update(rows.tolist())
-        loader = Loader(self._data.subset(rows), 32, mirrors.THUMBNAIL_PX, **self._options)
+        loader = Loader(
+            self._data.subset(rows), 32, mirrors.THUMBNAIL_PX, output="rgb", **self._options
+        )
         with progress("Looking at the pictures", len(rows)) as advance:
-            for tiles, _, places in loader:
+            for pixels, _, places in loader:
                 done = rows[places.numpy()].tolist()
-                self._described.update(zip(done, mirrors.describe(to_rgb(tiles)), strict=True))
+                self._described.update(zip(done, mirrors.describe(pixels / 255), strict=True))
                 advance(len(done))
 
 
