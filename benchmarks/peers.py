@@ -2,6 +2,7 @@
 
 import ctypes
 import ctypes.util
+import io
 import math
 import os
 import random
@@ -74,14 +75,16 @@ class Turbo:
         )
 
     def load(self, path, out):
+        with open(path, "rb", buffering=0) as file:
+            self.decode(file.read(), out)
+
+    def decode(self, data, out):
         tj = self.library
         if not hasattr(self.local, "handle"):
             self.local.handle = ctypes.c_void_p(tj.tj3Init(1))
             tj.tj3Set(self.local.handle, _FAST_UPSAMPLE, 1)
             tj.tj3Set(self.local.handle, _FAST_DCT, 1)
         handle = self.local.handle
-        with open(path, "rb", buffering=0) as file:
-            data = file.read()
         length = ctypes.c_size_t(len(data))
         tj.tj3DecompressHeader(handle, data, length)
         width, height = tj.tj3Get(handle, _WIDTH), tj.tj3Get(handle, _HEIGHT)
@@ -96,7 +99,9 @@ class Turbo:
             handle, data, length, ctypes.c_void_p(pixels.ctypes.data), 0, 0
         ):
             pixels, margin = (
-                np.asarray(Image.open(path).convert("RGB").reduce(shrink))[y : y + h, x : x + w],
+                np.asarray(Image.open(io.BytesIO(data)).convert("RGB").reduce(shrink))[
+                    y : y + h, x : x + w
+                ],
                 0,
             )
         shrinks = self.antialias and max(w, h) > self.size

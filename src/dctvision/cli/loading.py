@@ -45,8 +45,8 @@ def bench(
     Args:
         out: A file for the figures, as JSON.
     """
-    from dctvision.report import tables, verdicts
+    from dctvision.report.bench import bench_table, bench_verdict
 
     result = dv.bench(data, out, overwrite=overwrite, **given(options))
-    show([tables.bench_table(result)], verdicts.bench_verdict(result))
+    show([bench_table(result)], bench_verdict(result))
     notice(f"The figures are in {out}" if out else "For the figures as JSON, pass --out.")

@@ -28,7 +28,7 @@ class BenchSettings(AugmentSettings, MachineSettings, DataSettings):
     batch_size: Count | None = None
     """By default 256 on a GPU, and 16 on a CPU."""
     precision: Literal["fp32", "bf16", "fp16"] | None = None
-    """By default mixed precision on a GPU, and fp32 elsewhere."""
+    """By default the device's own 16-bit type, if it has one."""
     compile: bool = False
     """Use torch.compile, which pays on a GPU."""
     seconds: Positive = 2

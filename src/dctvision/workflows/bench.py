@@ -5,7 +5,6 @@ import platform
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from dctvision.base.console import progress
-from dctvision.base.files import StrPath, refuse_existing, write_json
+from dctvision.base.files import StrPath, write_json
 from dctvision.common.seeds import permutation
 from dctvision.data.dataset import Dataset
 from dctvision.data.table import Column
@@ -26,17 +25,19 @@ from dctvision.loading.sampling import WeightedSampler
 from dctvision.loading.threads import default_threads
 from dctvision.settings.tools import BenchSettings
 from dctvision.settings.training import TrainSettings
+from dctvision.training.acceleration import plain_attention
 from dctvision.training.feeding import Feeder
 from dctvision.training.framing import crop_of
 from dctvision.training.machine import Machine
 from dctvision.training.methods.base import Method
 from dctvision.training.run import build_model
-from dctvision.training.step import MicroBatch, Stepper
+from dctvision.training.step import Stepper, TrainingBatch
 from dctvision.transforms.plan import Planner, View
 from dctvision.transforms.policy import make_policy
 from dctvision.transforms.render import Renderer, size_of
 from dctvision.workflows.common import Data, Result, open_data
 from dctvision.workflows.models import resolve_model
+from dctvision.workflows.outputs import claim_file
 
 _MOST_FILES, _DRAWS, _CLASSES = 2048, 1 << 20, 1000
 _WARM_UP_STEPS = 3
@@ -51,9 +52,8 @@ def bench(
     result is also written there as JSON.
     """
     chosen = BenchSettings.load(**options)
-    if out:
-        refuse_existing(Path(out), overwrite)
-    source, machine = open_data(data, chosen), Machine(chosen.device, chosen.precision)
+    source, machine = open_data(data, chosen), Machine(chosen.device, chosen.precision or "mixed")
+    file = claim_file(out, overwrite, [source]) if out else None
     sample = source.subset(permutation(len(source), 0)[:_MOST_FILES])
     labels = Column(np.arange(len(sample)) % _CLASSES, [str(n) for n in range(_CLASSES)])
     sample = sample.with_column("split", None).with_column("label", labels)
@@ -80,8 +80,8 @@ def bench(
         "files": len(sample),
         "pipelines": pipelines,
     }
-    if out:
-        write_json(Path(out), result)
+    if file:
+        write_json(file, result)
     return result
 
 
@@ -105,7 +105,7 @@ class _Bench:
         self, data: Dataset, settings: TrainSettings, machine: Machine, seconds: float
     ) -> None:
         self._data, self._settings, self._machine, self._seconds = data, settings, machine, seconds
-        self._model = build_model(settings, data.classes, pretrained=False).to(machine.device)
+        self._model = machine.place(build_model(settings, data.classes, pretrained=False))
         self._feeder = Feeder(self._model, settings, machine)
         self._stepper = Stepper(self._model, Method(settings, data), settings, machine)
         self._forward = torch.compile(self._model) if settings.compile else self._model
@@ -135,7 +135,8 @@ class _Bench:
         return iter(self._feeder.images(self._data, size, train=train, sampler=sampler, **options))
 
     def _train(self, images: Tensor, labels: Tensor) -> None:
-        self._stepper.step([MicroBatch(images, labels, labels)], 1, 1e-3)
+        with plain_attention(self._model, self._machine):
+            self._stepper.step(TrainingBatch(images, labels, labels), 1e-3)
 
     @torch.no_grad()
     def _evaluate(self, images: Tensor, labels: Tensor) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from dctvision.base.errors import InputError
-from dctvision.base.files import StrPath, refuse_existing
+from dctvision.base.files import StrPath
 from dctvision.common.seeds import permutation
 from dctvision.data.dataset import Dataset
 from dctvision.loading.loader import Loader
@@ -14,6 +14,7 @@ from dctvision.transforms.ops.registry import OPERATIONS
 from dctvision.transforms.policy import Policy, make_policy
 from dctvision.transforms.rgb import apply_to_picture
 from dctvision.workflows.common import Data, open_data
+from dctvision.workflows.outputs import claim_file
 
 _CENTER = (0.5, 0.5)
 _VISIBLE_MAGNITUDE = 6
@@ -24,10 +25,8 @@ def preview(data: Data, out: StrPath, *, overwrite: bool = False, **options: Any
     chosen, file = PreviewSettings.load(**options), Path(out)
     if file.suffix.lower() != ".png":
         raise InputError(f"--out is {str(out)!r}; a preview's name should end in .png.")
-    refuse_existing(file, overwrite)
     source = open_data(data, chosen)
-    if source.paths.holds(file):
-        raise InputError(f"{file} is one of the images. Choose another --out.")
+    claim_file(file, overwrite, [source])
     write_contact_sheet(file, (_operations if chosen.operations else _batch)(source, chosen))
     return file
 
@@ -45,6 +44,8 @@ def _batch(data: Dataset, chosen: PreviewSettings) -> list[tuple[str, Any]]:
 
 def _operations(data: Dataset, chosen: PreviewSettings) -> list[tuple[str, Any]]:
     """One image under each operation, beside the same done to its pixels."""
+    if given := sorted({"count", "draws"} & chosen.chosen().keys()):
+        raise InputError(f"--operations shows each operation on one image. Leave out --{given[0]}.")
     order = permutation(len(data), chosen.seed).tolist()
     loader = Loader(data, 1, chosen.size, sampler=order, skip_errors=True, index=False)
     batch = next(iter(loader), None)
