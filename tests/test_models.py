@@ -11,8 +11,11 @@ from helpers import (
     TINY,
     VIT_TI,
     block_dct,
+    encode,
+    picture,
     pillow_crop,
     pixels_of,
+    psnr,
     python,
     real_data,
     upright,
@@ -24,6 +27,7 @@ import dctvision as dv
 from dctvision.models.embeddings import positions
 from dctvision.models.export import export_timm
 from dctvision.models.export_onnx import export_onnx, refuse_foreign
+from dctvision.models.opening import open_model
 from dctvision.models.transformers import make_embedding
 
 
@@ -260,3 +264,18 @@ def test_the_papers_models_take_sizes_that_are_not_square(name):
     batch = tiles()[:, :2]
     assert model.size == (32, 64)
     torch.testing.assert_close(model(batch), model(dv.to_rgb(batch)), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("fit", ["crop", "stretch", "pad"])
+def test_timms_transform_frames_a_picture_as_the_exported_run_did(fit, tmp_path):
+    model = dv.create_model("test_vit", num_classes=2, size=64).eval()
+    model.classes, image = ["a", "b"], picture(320, 80)
+    shape = {"stretch": fit == "stretch", "pad": fit == "pad"}
+    crop = dv.Crop(flip=0, center=1, levels=(5, 900), **shape)
+    export_timm(model, crop, True, tmp_path)
+    plain = timm.create_model(f"local-dir:{tmp_path}")
+    config = timm.data.resolve_model_data_config(plain)
+    theirs = timm.data.create_transform(**config, normalize=False)(image).permute(1, 2, 0)
+    assert psnr(pixels_of(dv.load_image(encode(image, "PNG"), 64, crop=crop)), theirs) > 35
+    assert open_model(tmp_path).framing == {"fit": fit, "center_crop": 1, "levels": [5, 900]}
+    assert json.loads((tmp_path / "config.json").read_text())["training_flip"] == 0

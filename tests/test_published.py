@@ -18,7 +18,6 @@ from test_savings import DINO, SHALLOW, SWIN
 
 import dctvision as dv
 from dctvision.dct.tiles import from_planes
-from dctvision.models.conversion import convert
 from dctvision.models.export import export_timm
 from dctvision.models.opening import match_classes, open_model
 
@@ -113,7 +112,7 @@ def test_a_converted_model_is_still_the_users(name, options):
     theirs = timm.create_model(name, **options).eval()
     ours = copy.deepcopy(theirs)
     parameters = list(ours.parameters())
-    assert convert(ours) is ours and type(ours) is type(theirs)
+    assert dv.convert(ours) is ours and type(ours) is type(theirs)
     assert all(a is b for a, b in zip(ours.parameters(), parameters, strict=True))
     assert list(ours.state_dict()) == list(theirs.state_dict())
     batch = tiles(64)[:, :2]
@@ -133,7 +132,7 @@ def test_a_converted_model_is_still_the_users(name, options):
 @torch.no_grad()
 def test_a_converted_model_follows_timms_own_resizing():
     theirs = timm.create_model("vit_tiny_patch16_224", img_size=32, **SHALLOW).eval()
-    ours = convert(copy.deepcopy(theirs))
+    ours = dv.convert(copy.deepcopy(theirs))
     for patch in (8, 32):
         for model in (ours, theirs):
             model.set_input_size(64, patch)
@@ -145,14 +144,14 @@ def test_a_converted_model_follows_timms_own_resizing():
 def test_convert_takes_feature_extractors_and_asks_for_what_it_cannot_know():
     theirs = timm.create_model("test_resnet", features_only=True).eval()
     expected = theirs(normalized(dv.to_rgb(tiles()), theirs))
-    torch.testing.assert_close(convert(theirs)(tiles()), expected)
+    torch.testing.assert_close(dv.convert(theirs)(tiles()), expected)
     layer = torch.nn.Conv2d(3, 2, 1)
     with pytest.raises(dv.InputError, match="Pass `mean` and `std`"):
-        convert(layer)
+        dv.convert(layer)
     expected = layer(dv.to_rgb(tiles()) / 2)
-    torch.testing.assert_close(convert(layer, [0] * 3, [2] * 3)(tiles()), expected)
+    torch.testing.assert_close(dv.convert(layer, [0] * 3, [2] * 3)(tiles()), expected)
     with pytest.raises(dv.InputError, match="takes 1 channels"):
-        convert(timm.create_model("test_resnet", in_chans=1))
+        dv.convert(timm.create_model("test_resnet", in_chans=1))
 
 
 def draw(name, shape):

@@ -4,6 +4,7 @@ from typing import Any
 
 from dctvision.models.classifier import Classifier
 from dctvision.models.sizes import Size, sides
+from dctvision.models.timm_models import CROP_MODES
 from dctvision.transforms.crop import Crop
 
 SIGN = "exif_transpose"
@@ -16,10 +17,22 @@ def describe_input(size: Size, crop: Crop) -> dict[str, Any]:
         "input_size": [3, *sides(size)],
         "interpolation": "bilinear",
         "crop_pct": crop.center,
-        "crop_mode": "squash" if crop.stretch or crop.blocks else "center",
+        "crop_mode": CROP_MODES[_fit(crop)],
     }
 
 
 def describe_training(model: Classifier, crop: Crop) -> dict[str, Any]:
-    """What timm has no terms for."""
-    return {"label_names": model.classes, "antialias": True, SIGN: True}
+    """The rest, with the framing as our own settings, which can also say what timm's cannot."""
+    framing = {"fit": _fit(crop), "center_crop": crop.center, "levels": crop.levels}
+    return {
+        "label_names": model.classes,
+        "framing": framing,
+        "training_flip": crop.flip,
+        "antialias": True,
+        SIGN: True,
+    }
+
+
+def _fit(crop: Crop) -> str:
+    """Block-aligned boxes follow the picture's own shape, so they are nearest to a stretch."""
+    return "pad" if crop.pad else "stretch" if crop.stretch or crop.blocks else "crop"

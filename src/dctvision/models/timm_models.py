@@ -17,7 +17,9 @@ from dctvision.models.sizes import Size, as_size, sides
 from dctvision.models.timm_encoder import TimmEncoder
 
 HUB, LOCAL, CONFIG = ("hf-hub:", "hf_hub:"), "local-dir:", "config.json"
-_FITS = {"center": "crop", "squash": "stretch", "border": "pad"}
+CROP_MODES = {"crop": "center", "stretch": "squash", "pad": "border"}
+"""timm's word for each of our fits."""
+_FITS = {mode: fit for fit, mode in CROP_MODES.items()}
 _NEEDED_TO_REBUILD = ("mean", "std", "fixed_input_size", "min_input_size", "license")
 
 

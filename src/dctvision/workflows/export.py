@@ -42,5 +42,5 @@ def _open(source: StrPath) -> tuple[Classifier, Crop, bool]:
         model = open_model(source)
         return model, crop_of(FramingSettings(**model.framing)), False
     run = Run.open(source)
-    saw_tiles = run.settings.pipeline != "rgb"
+    saw_tiles = run.settings.pipeline != "rgb" and run.settings.input_form != "pixels"
     return run.load_model(), crop_of(run.settings), saw_tiles
