@@ -10,7 +10,7 @@ from dctvision.models.export_onnx import export_onnx, refuse_foreign
 from dctvision.models.opening import open_model
 from dctvision.settings.framing import FramingSettings
 from dctvision.training.framing import crop_of
-from dctvision.training.run import SETTINGS, Run
+from dctvision.training.run import Run, is_run
 from dctvision.transforms.crop import Crop
 from dctvision.workflows.outputs import EXPORT, claim_file, claim_folder
 
@@ -38,7 +38,7 @@ def export(run: StrPath, out: StrPath, format: str = "timm", *, overwrite: bool 
 
 def _open(source: StrPath) -> tuple[Classifier, Crop, bool]:
     """The model, how its pictures were framed, and whether it was trained on tiles."""
-    if not Path(source, SETTINGS).is_file():
+    if not is_run(source):
         model = open_model(source)
         return model, crop_of(FramingSettings(**model.framing)), False
     run = Run.open(source)
