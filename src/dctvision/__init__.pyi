@@ -25,6 +25,7 @@ from .workflows.bench import bench as bench
 from .workflows.compare import compare as compare
 from .workflows.contexts import infer_contexts as infer_contexts
 from .workflows.demo import demo as demo
+from .workflows.embed import embed as embed
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.export import export as export
 from .workflows.predict import predict as predict
