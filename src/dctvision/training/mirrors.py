@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+from scipy.cluster.hierarchy import fcluster, ward
 from scipy.special import bdtrc
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, conv2d
@@ -58,7 +59,7 @@ def why_not_to_mirror(sample: Sample, classes: Sequence[str]) -> str | None:
     for one, other in _likely_pairs(even, odd, labels)[:_MOST_PAIRS]:
         if _mirroring_confuses(*sample([one, other]), tests=len(classes) ** 2 // 4):
             return f"{classes[one]!r} in a mirror looks like {classes[other]!r}"
-    is_told = _tells_from_negative(odd, labels)
+    is_told = _tells_from_negative(odd, labels, _folds(even, labels))
     shares = _means(is_told[:, None], labels)[np.unique(labels)]
     if np.median(shares) >= _MOSTLY and _beyond_chance(is_told.sum(), len(labels)):
         return f"{is_told.mean():.0%} of a sample can be told from their mirror images"
@@ -100,20 +101,29 @@ def _mirroring_confuses(features: Array, labels: Array, tests: int) -> bool:
     """
     even, odd = _parts(features)
     signs, ones = np.where(labels == labels[0], 1, -1)[:, None], np.zeros(len(labels), int)
-    blind, seeing = (_tells_from_negative(signs * x, ones) for x in (even, np.hstack([even, odd])))
+    folds, views = _folds(even, labels), (even, np.hstack([even, odd]))
+    blind, seeing = (_tells_from_negative(signs * view, ones, folds) for view in views)
     gained, lost = np.sum(seeing & ~blind), np.sum(blind & ~seeing)
     is_large = gained - lost >= _LEAST_LOSS * len(labels)
     return is_large and _beyond_chance(gained, gained + lost, tests)
 
 
-def _tells_from_negative(values: Array, labels: Array) -> Array:
+def _folds(even: Array, labels: Array) -> Array:
+    """Similar pictures share a fold, or a burst of one scene would pass for a rule of its class."""
+    folds = np.zeros(len(labels), int)
+    for label in np.flatnonzero(np.bincount(labels) > 1):
+        tree = ward(even[labels == label])
+        folds[labels == label] = (fcluster(tree, _FOLDS, "maxclust") + label) % _FOLDS
+    return folds
+
+
+def _tells_from_negative(values: Array, labels: Array, folds: Array) -> Array:
     """For each row, whether the rest of its class tells it from its own negative.
 
     This is Fisher's discriminant, cross-validated. Mirroring negates the odd part.
     """
-    is_told, fold = np.zeros(len(values), bool), np.empty(len(values), int)
-    fold[np.argsort(labels, kind="stable")] = np.arange(len(values)) % _FOLDS
-    for held in (fold == each for each in range(_FOLDS)):
+    is_told = np.zeros(len(values), bool)
+    for held in (folds == each for each in range(_FOLDS)):
         known = values[~held]
         spread = known.T @ known / max(len(known), 1) + _SHRINKAGE * np.eye(values.shape[1])
         directions = np.linalg.solve(spread, _means(values * ~held[:, None], labels).T).T

@@ -96,8 +96,7 @@ def _feeder(chosen: EmbedSettings, data: Dataset) -> Feeder:
             raise InputError(f"{chosen.model} is a run, which has its own {flag(fixed[0])}.")
         return trained_feeder(Run.open(chosen.model), chosen)
     feeder = fixed_extractor(chosen)
-    given |= set(feeder.model.framing)
-    choice = on_first_rank(lambda: choose_view(feeder.settings, given, data))
+    choice = on_first_rank(lambda: choose_view(feeder.settings, feeder.settings.chosen(), data))
     notice(" ".join(choice.sentences))
     return Feeder(feeder.model, feeder.settings.but(**choice.settings), feeder.machine)
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 from dctvision.base.files import StrPath
 from dctvision.models.classifier import Classifier
 from dctvision.models.opening import open_model
-from dctvision.models.registry import OWN_MODELS, resolve_name
+from dctvision.models.registry import OWN_MODELS, published_framing, resolve_name
 from dctvision.settings.base import Settings
 from dctvision.settings.training import InferenceSettings, MachineSettings
 from dctvision.training.feeding import Feeder
@@ -28,7 +28,8 @@ def fixed_extractor(chosen: Settings) -> Feeder:
     settings = resolve_model(InferenceSettings.part_of(chosen).but(freeze=True))
     with Machine("cpu").seeded(settings.seed):
         model = build_model(settings, [], bool(settings.pretrained))
-    return _feeder(model, _with_form(settings.but(**model.framing | settings.chosen()), model))
+    settings = settings.but(**published_framing(settings.model) | settings.chosen())
+    return _feeder(model, _with_form(settings, model))
 
 
 def trained_feeder(run: Run, chosen: MachineSettings) -> Feeder:

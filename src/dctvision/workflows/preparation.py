@@ -11,6 +11,7 @@ from dctvision.base.console import notice
 from dctvision.data.dataset import Dataset
 from dctvision.loading.identity import digests
 from dctvision.models.classifier import Classifier
+from dctvision.models.registry import published_framing
 from dctvision.settings.training import TrainSettings
 from dctvision.sources.locations import is_url, real
 from dctvision.training.defaults import settle
@@ -43,15 +44,12 @@ def fit_to_split(settings: TrainSettings, model: Classifier, data: Dataset) -> T
 
 
 def framing_for(
-    chosen: TrainSettings,
-    settings: TrainSettings,
-    model: Classifier,
-    data: Dataset,
-    failures: dict[str, str],
+    chosen: TrainSettings, settings: TrainSettings, data: Dataset, failures: dict[str, str]
 ) -> Choice:
     """What the user gave comes first, then how a checkpoint was trained, then the data."""
     given = {key for key, value in chosen.chosen().items() if value is not None}
-    published = {} if "fit" in given else {k: v for k, v in model.framing.items() if k not in given}
+    published = {k: v for k, v in published_framing(settings.model).items() if k not in given}
+    published = {} if given & {"fit", "block_crop"} else published
     train = data.split("train")
     train = train.subset(np.argsort(digests(train), kind="stable"))  # Paths play no part.
     choice = choose_framing(settings.but(**published), given | set(published), train, failures)

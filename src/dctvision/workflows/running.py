@@ -64,7 +64,7 @@ def _start(
     splitter = Splitter(source, settings.find_duplicates, settings.threads)
     made = splitter(settings)
     check_failures(len(splitter.failures), len(source))
-    framing = framing_for(chosen, settings, model, made.data, splitter.failures)
+    framing = framing_for(chosen, settings, made.data, splitter.failures)
     settings = fit_to_split(settings.but(**framing.settings), model, made.data)
     notice(" ".join(framing.sentences))
     return new_run(folder, settings, model, source, made), model, splitter.failures

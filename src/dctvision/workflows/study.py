@@ -104,7 +104,7 @@ class _Study:
             run = on_this_machine(follow(Run.open(folder), source), asked)
         else:
             settings, model, made = self._draft(trial)
-            settings = settings.but(**self._framing(trial, settings, model, made).settings)
+            settings = settings.but(**self._framing(trial, settings, made).settings)
             run = new_run(folder, fit_to_split(settings, model, made.data), model, source, made)
         return run, self._splitters[source].failures
 
@@ -146,14 +146,12 @@ class _Study:
         own = fingerprint(source, made.summary["kept_together"]) if trial.method == BASELINE else ""
         return list(filter(None, [own, fingerprint_of_targets(settings)]))
 
-    def _framing(
-        self, trial: Trial, settings: TrainSettings, model: Classifier, made: Split
-    ) -> Choice:
-        """It is chosen once for each split, and said whenever it is new."""
-        key = (trial.value, trial.seed, repr(model.framing))
+    def _framing(self, trial: Trial, settings: TrainSettings, made: Split) -> Choice:
+        """It is chosen once for each split and model, and said whenever it is new."""
+        key = (trial.value, trial.seed, settings.model)
         if key not in self._framings:
             failures = self._splitters[self._design.sources[trial.value]].failures
-            choice = framing_for(self._design.settings(trial), settings, model, made.data, failures)
+            choice = framing_for(self._design.settings(trial), settings, made.data, failures)
             if all(choice.settings != each.settings for each in self._framings.values()):
                 notice(" ".join(choice.sentences))
             self._framings[key] = choice
