@@ -1,12 +1,27 @@
 """Planted problems are found, and clean data raises no alarm."""
 
+import csv
+import json
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import TINY, encode, picture, real_data, save, upright
-from PIL import ImageEnhance
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 import dctvision as dv
+from dctvision.checks.findings import AuditResult
+
+NO_MODEL = {"features": False, "ni": False}
+
+
+def names(paths):
+    return {Path(path).name for path in paths}
+
+
+def sets_of(result):
+    return {frozenset(names(each["paths"])): each["kind"] for each in result["duplicates"]}
 
 
 @pytest.fixture
@@ -20,8 +35,11 @@ def clean(tmp_path):
     return tmp_path / "data"
 
 
-def test_clean_data_raises_no_alarm(clean):
-    result = dv.audit(clean, **TINY)
+def test_clean_data_raises_no_alarm(clean, tmp_path):
+    result = dv.audit(clean, tmp_path / "audit", **TINY)
+    assert len(dv.Dataset(tmp_path / "audit/cleaned.csv")) == 120
+    assert json.loads((tmp_path / "audit/audit.json").read_text())["alarms"] == []
+    assert result.keys() == AuditResult.__annotations__.keys()
     assert result["alarms"] == [] and set(result["ni"]["classes"]) == {"a", "b"}
 
 
@@ -32,7 +50,7 @@ def test_leaks_copies_and_bad_files_are_found(clean):
         encode(upright(clean / "train/b/1.jpg").resize((50, 48)), quality=60),
     )
     save(clean / "train/a/cut.jpg", (clean / "train/a/2.jpg").read_bytes()[:-200])
-    result = dv.audit(clean, ni=False)
+    result = dv.audit(clean, **NO_MODEL)
     found = [
         ({p.rpartition("/")[2] for p in d["paths"]}, d["exact"], d["splits"])
         for d in result["duplicates"]
@@ -50,7 +68,7 @@ def test_leaks_copies_and_bad_files_are_found(clean):
 def test_a_quality_shortcut_is_found_and_can_be_a_context(clean, tmp_path):
     for path in clean.glob("*/b/*"):
         save(path, encode(upright(path), quality=95))
-    shortcuts = dv.audit(clean, ni=False)["shortcuts"]
+    shortcuts = dv.audit(clean, **NO_MODEL)["shortcuts"]
     assert [name for name, test in shortcuts.items() if test["alarm"]] == [
         "quantisation tables",
         "all three",
@@ -61,13 +79,13 @@ def test_a_quality_shortcut_is_found_and_can_be_a_context(clean, tmp_path):
         f"inferred: {q} quality 4:2:0 small" for q in ("high", "medium")
     ]
     assert inferred.counts().tolist() == [[0, 60], [60, 0]]
-    assert dv.audit(inferred, ni=False)["imbalance"]["cramers_v"] == pytest.approx(1)
+    assert dv.audit(inferred, **NO_MODEL)["imbalance"]["cramers_v"] == pytest.approx(1)
 
 
 def test_a_changed_file_is_looked_at_again(clean):
-    assert not dv.audit(clean, ni=False)["duplicates"]
+    assert not dv.audit(clean, **NO_MODEL)["duplicates"]
     shutil.copy(clean / "train/a/0.jpg", clean / "train/a/2.jpg")
-    assert len(dv.audit(clean, ni=False)["duplicates"]) == 1
+    assert len(dv.audit(clean, **NO_MODEL)["duplicates"]) == 1
 
 
 def test_copies_of_real_photos_are_found_and_nothing_else(tmp_path):
@@ -76,9 +94,125 @@ def test_copies_of_real_photos_are_found_and_nothing_else(tmp_path):
         image = upright(path)
         image = [image, image.reduce(2), ImageEnhance.Brightness(image).enhance(0.92)][n % 3]
         save(tmp_path / f"{n}.jpg", encode(image, quality=40))
-    found = [each["paths"] for each in dv.audit(dv.Dataset([*originals, tmp_path]))["duplicates"]]
+    found = [
+        each["paths"]
+        for each in dv.audit(dv.Dataset([*originals, tmp_path]), **NO_MODEL)["duplicates"]
+    ]
     assert all(
         paths == [paths[0], str(tmp_path / f"{originals.index(paths[0])}.jpg")] for paths in found
     )
     print(f"{len(found)} of 150 copies found")
     assert len(found) >= 147
+
+
+def test_cropped_and_mirrored_copies_are_found_and_the_held_out_one_is_kept(clean, tmp_path):
+    for n in (0, 2, 4, 90):
+        save(clean / f"{'train' if n < 90 else 'test'}/a/{n}.jpg", picture(160, 120, n))
+    changed = {
+        "train/a/crop.jpg": picture(160, 120, 0).crop((35, 8, 150, 96)),
+        "train/b/mirror.jpg": ImageOps.mirror(picture(160, 120, 2)),
+        "train/a/both.jpg": ImageOps.mirror(picture(160, 120, 4).crop((0, 30, 100, 110))).resize(
+            (64, 64)
+        ),
+        "train/a/leak.jpg": picture(160, 120, 90).crop((8, 6, 152, 114)),
+    }
+    for name, image in changed.items():
+        save(clean / name, image)
+    result = dv.audit(clean, tmp_path / "audit", **NO_MODEL)
+    assert sets_of(result) == {
+        frozenset({"0.jpg", "crop.jpg"}): "cropped",
+        frozenset({"2.jpg", "mirror.jpg"}): "mirrored",
+        frozenset({"4.jpg", "both.jpg"}): "cropped and mirrored",
+        frozenset({"90.jpg", "leak.jpg"}): "cropped",
+    }
+    assert "Pictures that leak between splits: 1." in result["alarms"]
+    assert result["cleaned"]["left_out"] == {"copies": 4, "conflicting labels": 1}
+    assert names(dv.Dataset(tmp_path / "audit/cleaned.csv").paths) == {
+        f"{n}.jpg" for n in range(120) if n != 2
+    }
+
+
+@pytest.mark.parametrize("kind", ["arrows", "plain arrows", "photos"])
+def test_classes_that_mirror_each_other_hold_no_copies(tmp_path, kind):
+    rng = np.random.default_rng(0)
+    for n in range(40):
+        is_plain = kind == "plain arrows"
+        image = Image.new(
+            "RGB", (64, 64), "white" if is_plain else tuple(rng.integers(170, 255, 3))
+        )
+        x, y, half = n % 5 * 3, n // 5 * 2, rng.integers(14, 22)
+        points = [(4 + x, 25 + y), (46 + x, 25 + y - half), (46 + x, 25 + y + half)]
+        ImageDraw.Draw(image).polygon(
+            points, "black" if is_plain else tuple(rng.integers(0, 90, 3))
+        )
+        image = picture(64, 64, n) if kind == "photos" else image
+        save(tmp_path / f"left/{n}.jpg", image)
+        save(tmp_path / f"right/{n}.jpg", ImageOps.mirror(image))
+    assert dv.audit(tmp_path, **NO_MODEL)["alarms"] == []
+
+
+def test_blank_and_blurred_pictures_stand_out_from_their_group(tmp_path):
+    root, rng = tmp_path / "data", np.random.default_rng(0)
+    for n in range(20):
+        sharp = picture(200, 200, n)
+        ImageDraw.Draw(sharp).rectangle((5 * n, 60, 5 * n + 60, 150), "white")
+        side = "test" if n > 15 else "train"
+        save(
+            root / f"{side}/sharp/{n}.jpg",
+            sharp.filter(ImageFilter.GaussianBlur(3 * (n % 16 == 3))),
+        )
+        save(
+            root / f"{side}/fog/fog{n}.jpg",
+            picture(200, 200, 20 + n).filter(ImageFilter.GaussianBlur(4)),
+        )
+        save(root / f"{side}/paint/paint{n}.jpg", Image.new("RGB", (200, 200), (9 * n, 90, 0)))
+    save(root / "train/sharp/small.jpg", picture(40, 40, 99))
+    save(root / "train/sharp/dark.jpg", Image.fromarray(rng.integers(0, 12, (200, 200), "u1")))
+    result = dv.audit(root, tmp_path / "audit", **NO_MODEL)
+    assert names(result["blank"]) == {"dark.jpg"} and names(result["blurred"]) == {
+        "3.jpg",
+        "19.jpg",
+    }
+    kept = names(dv.Dataset(tmp_path / "audit/cleaned.csv").paths)
+    assert names(dv.Dataset(root).paths) - kept == {"dark.jpg", "3.jpg"}
+
+
+def test_wrong_labels_are_ranked_shown_and_cleaned(tmp_path):
+    classes, rows = ["=red", "<b>green", "blue"], []
+    for n in range(150):
+        tinted = np.array(picture(48, 48, n, 25)) + 70 * np.eye(3)[n % 3]
+        save(tmp_path / f"{n}.jpg", Image.fromarray(tinted.astype("u1")))
+        rows.append(f"{n}.jpg,{classes[(n + (n < 6)) % 3]},note {n}\n")
+    manifest = save(tmp_path / "all.csv", "".join(["path,label,notes\n", *rows]).encode())
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    result = dv.audit(manifest, tmp_path / "audit", **TINY)
+    assert result["alarms"] == ["Labels that are probably wrong: 6."]
+    header, *ranked = csv.reader((tmp_path / "audit/labels.csv").read_text().splitlines())
+    assert header == ["path", "label", "suggested", "score"] and len(ranked) == 150
+    assert {(Path(row[0]).name, row[2].lstrip("'")) for row in ranked[:6]} == {
+        (f"{n}.jpg", classes[n % 3]) for n in range(6)
+    }
+    assert not any(cell.startswith("=") for row in ranked for cell in row)
+    assert (np.diff([float(row[3]) for row in ranked]) <= 0).all()
+    first = result["wrong_labels"]["suspects"][0]
+    assert [classes[int(Path(path).stem) % 3] for path in first["resembles"]] == [
+        first["suggested"]
+    ] * 3
+    page = (tmp_path / "audit/report.html").read_text()
+    assert "<b>green" not in page and all(name in page for name in names(first["resembles"]))
+    cleaned = dv.Dataset(tmp_path / "audit/cleaned.csv")
+    assert cleaned.column("notes").tolist() == [f"note {n}" for n in range(6, 150)]
+    assert all(file.read_bytes() == content for file, content in before.items())
+    with pytest.raises(dv.InputError, match="is an input"):
+        dv.audit(tmp_path / "audit/cleaned.csv", tmp_path / "audit", overwrite=True, **NO_MODEL)
+
+
+@pytest.mark.parametrize("count", [0, 1, 2])
+def test_the_smallest_sets_can_be_audited(tmp_path, count):
+    save(tmp_path / "data/a/cut.jpg", encode(picture())[:300])
+    for n in range(count):
+        save(tmp_path / f"data/{'ab'[n]}/{n}.jpg", picture(seed=n))
+    result = dv.audit(tmp_path / "data", tmp_path / "audit", **TINY)
+    assert (
+        result["alarms"] == ["Files that cannot be read: 1."] and result["cleaned"]["kept"] == count
+    )

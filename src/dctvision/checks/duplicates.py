@@ -23,6 +23,9 @@ class Copies:
     readable: Array
     likeness: Likeness
 
+    def take(self, rows: Array) -> "Copies":
+        return Copies(self.digests[rows], self.readable[rows], self.likeness.take(rows))
+
     def sha256(self, rows: Array) -> Iterator[str]:
         for digest in self.digests[rows].tolist():  # NumPy drops the zeros at the end.
             yield digest.ljust(32, b"\0").hex() if digest else ""

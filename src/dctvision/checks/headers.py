@@ -2,26 +2,26 @@
 
 import io
 import warnings
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from PIL import Image, JpegImagePlugin
+from PIL import ExifTags, Image, JpegImagePlugin
 
-from dctvision.base.console import progress
 from dctvision.base.errors import ImageError
+from dctvision.checks.findings import Shortcut
 from dctvision.common.arrays import Array
 from dctvision.common.seeds import permutation
 from dctvision.data.dataset import Dataset
 from dctvision.data.table import INFERRED, Column
-from dctvision.loading.vector_cache import cached_vectors
-from dctvision.sources.source import Source
+from dctvision.jpeg.reader import read_jpeg
+from dctvision.loading.from_bytes import from_bytes
 from dctvision.transforms.ops.frequency import STANDARD_STEPS
 
-HEADER = np.dtype([("steps", np.uint16, 128), ("sampling", np.int8), ("size", np.int32, 2)])
+HEADER = np.dtype(
+    [("steps", np.uint16, 128), ("sampling", np.int8), ("size", np.int32, 2), ("camera", "S40")]
+)
 _NOT_JPEG = -2
-_NO_HEADER = (0, _NOT_JPEG, (0, 0))
 _SAMPLINGS = {0: "4:4:4", 1: "4:2:2", 2: "4:2:0", -1: "other"}
 _QUALITIES = {"low quality": 65, "medium quality": 85, "high quality": np.inf}
 _SIZES = {"small": 400, "medium": 1200, "large": np.inf}  # By the longer side.
@@ -32,29 +32,40 @@ ALARM_LEVEL = 0.005  # The p-value at which any of an audit's tests counts.
 
 def read_headers(data: Dataset) -> tuple[Array, Array]:
     """Each row's `HEADER`, and whether it has one."""
-
-    def compute(missing: Dataset) -> Iterator[tuple[Array, Array]]:
-        source, every = missing.source, np.arange(len(missing))
-        with source.reading(every), progress("Reading headers", len(missing)) as advance:
-            for rows in np.array_split(every, len(every) // 256 + 1):
-                headers = np.array([_header(source, row) for row in rows.tolist()], HEADER)
-                yield rows[headers["size"].any(1)], headers[headers["size"].any(1)]
-                advance(len(rows))
-
-    return cached_vectors(data, "header 1", HEADER, compute)
+    with warnings.catch_warnings(action="ignore"):
+        return from_bytes(data, "header 2", HEADER, _header, "Reading headers")
 
 
-def _header(source: Source, row: int) -> tuple[Any, int, tuple[int, int]]:
-    """A file without one has a size of zero. The loader says what is wrong with it."""
-    try:
-        file = io.BytesIO(source.read(row))
-    except ImageError:
-        return _NO_HEADER
-    with suppress(Exception), warnings.catch_warnings(action="ignore"), Image.open(file) as picture:
+def _header(content: bytes) -> tuple[Any, int, tuple[int, int], bytes] | None:
+    with suppress(Exception), Image.open(io.BytesIO(content)) as picture:  # The loader says why.
         if tables := [*getattr(picture, "quantization", {}).values()]:
-            return [*tables[0], *tables[-1]], JpegImagePlugin.get_sampling(picture), picture.size
-        return 0, _NOT_JPEG, picture.size
-    return _NO_HEADER
+            sampling = JpegImagePlugin.get_sampling(picture)
+            return [*tables[0], *tables[-1]], sampling, picture.size, _camera(picture)
+        return 0, _NOT_JPEG, picture.size, _camera(picture)
+    return None
+
+
+def _camera(picture: Image.Image) -> bytes:
+    """EXIF's make and model. To look for EXIF beyond its header, Pillow would decode a PNG."""
+    with suppress(Exception):
+        exif = picture.getexif() if "exif" in picture.info else Image.Exif()
+        names = (str(exif.get(tag, "")) for tag in (ExifTags.Base.Make, ExifTags.Base.Model))
+        words = " ".join(names).replace("\0", " ").split()
+        return " ".join(dict.fromkeys(words)).encode("ascii", "replace")
+    return b""
+
+
+def surplus_bytes(data: Dataset) -> Array:
+    """How many stray bytes each row holds before its markers, if it is a JPEG."""
+    return from_bytes(
+        data, "surplus bytes 1", np.dtype(np.int64), _surplus, "Checking JPEG markers"
+    )[0]
+
+
+def _surplus(content: bytes) -> int:
+    with suppress(ImageError):
+        return read_jpeg(content).surplus_bytes
+    return 0
 
 
 def quality(headers: Array) -> Array:
@@ -81,7 +92,9 @@ def header_contexts(headers: Array) -> Column:
     return Column.of(names, codes.ravel())
 
 
-def find_shortcuts(headers: Array, labels: Array, clusters: Array, seed: int = 0) -> dict[str, Any]:
+def find_shortcuts(
+    headers: Array, labels: Array, clusters: Array, *, seed: int = 0
+) -> dict[str, Shortcut]:
     """Cross-validate a classifier on each kind of header field, with one copy of each picture."""
     rows = np.unique(clusters, return_index=True)[1]
     rows = rows[permutation(len(rows), seed)[:_MOST_TESTED]]
@@ -99,7 +112,7 @@ def find_shortcuts(headers: Array, labels: Array, clusters: Array, seed: int = 0
     return {name: _test(features, labels, seed) for name, features in fields.items()}
 
 
-def _test(features: Array, labels: Array, seed: int) -> dict[str, Any]:
+def _test(features: Array, labels: Array, seed: int) -> Shortcut:
     """Balanced accuracy, against chance, and against the same predictions with shuffled labels."""
     from sklearn.model_selection import StratifiedKFold, cross_val_predict
     from sklearn.tree import DecisionTreeClassifier

@@ -45,15 +45,17 @@ def audit(
     overwrite: Overwrite = False,
     options: Annotated[AuditSettings | None, FLAT] = None,
 ) -> None:
-    """Look for bad files, duplicates, leaks, imbalance, shortcuts and shift.
+    """Look for wrong labels, copies, leaks, bad files, odd pictures, shortcuts and shift.
 
     Example: dctvision audit photos/ --out audit/
 
     Args:
-        out: A folder for audit.json and report.html.
+        out: A folder for report.html, audit.json, labels.csv and cleaned.csv.
     """
-    from dctvision.report.audit import audit_tables, audit_verdict
+    from dctvision.report.audit import audit_tables, audit_verdict, cleaning_sentence
 
     result = dv.audit(data, out, overwrite=overwrite, **given(options))
     show(audit_tables(result), audit_verdict(result))
+    if out and result["cleaned"]["kept"]:
+        notice(cleaning_sentence(result))
     notice(f"The report is {out / 'report.html'}" if out else "For a full report, pass --out.")

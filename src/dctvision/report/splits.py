@@ -1,13 +1,12 @@
 """The sizes of a split's groups, as tables."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from dctvision.report.tables import TextTable
 
-Result = dict[str, Any]
 
-
-def counts_tables(result: Result) -> list[TextTable]:
+def counts_tables(result: Mapping[str, Any]) -> list[TextTable]:
     tables = []
     for name, counts in result["counts"].items():
         ratios = result.get("ratios", {}).get(name)

@@ -1,11 +1,32 @@
 """Settings of the commands that examine data."""
 
+from typing import ClassVar, Self
+
+from pydantic import model_validator
+
+from dctvision.settings.base import flag
 from dctvision.settings.data import DataSettings
 from dctvision.settings.training import MachineSettings, ModelSettings
 
 
 class AuditSettings(MachineSettings, ModelSettings, DataSettings):
+    heading: ClassVar[str] = "Checks"
+
+    features: bool = True
+    """Run --model over every image, to rank wrong labels and find outliers."""
     ni: bool = True
     """Measure NI, with the features of --model. It needs splits or contexts."""
     seed: int = 0
     """Of every random choice."""
+
+    @property
+    def model_options(self) -> list[str]:
+        """Those that were given, and concern only the model."""
+        return sorted(self.model_fields_set & {*ModelSettings.model_fields, "device"})
+
+    @model_validator(mode="after")
+    def _check_model_is_used(self) -> Self:
+        if self.model_options and not (self.features or self.ni):
+            idle = flag(self.model_options[0])
+            raise ValueError(f"No model runs with --no-features and --no-ni. Leave out {idle}.")
+        return self

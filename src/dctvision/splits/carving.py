@@ -9,7 +9,7 @@ from dctvision.settings.splitting import SplitSettings
 from dctvision.splits.allocation import allocate, fit_within
 from dctvision.splits.biases import Census, choose_sides
 from dctvision.splits.dealing import Demand, deal
-from dctvision.splits.likeness import first_alike
+from dctvision.splits.likeness import first_alike, place_in
 from dctvision.splits.summary import TEST, TRAIN, UNUSED, VAL
 
 
@@ -36,7 +36,7 @@ class Carving:
         """Training takes from the front and testing from the back, so a sweep's splits nest."""
         for_train, for_val, for_test = self.wanted.reshape(3, -1)
         group, sizes = self._groups[self._distinct], self._census.counts.ravel()
-        place = _place_in(group)
+        place = place_in(group)
         edges = [place < for_train[group], place < (for_train + for_val)[group]]
         chosen = [*edges, place >= (sizes - for_test)[group]]
         return self._with_copies(np.select(chosen, [TRAIN, VAL, TEST], UNUSED))
@@ -49,7 +49,7 @@ class Carving:
         cell = sides[self._distinct].astype(np.int64) * self._census.counts.size + group
         held = np.bincount(cell, minlength=self.wanted.size).reshape(3, *grid)
         taken = fit_within(held, self.wanted, self._census, self._train, self._test, self._settings)
-        is_taken = _place_in(cell) < taken.ravel()[cell]
+        is_taken = place_in(cell) < taken.ravel()[cell]
         splits = self._with_copies(np.where(is_taken, sides[self._distinct], UNUSED))
         return np.where(splits == sides, splits, UNUSED).astype(np.int8)
 
@@ -75,14 +75,6 @@ class Carving:
         if settings.bias in ("compositional", "adversarial") or settings.hold_out:
             splits[self._groups != self._groups[self._original]] = UNUSED
         return splits
-
-
-def _place_in(groups: Array) -> Array:
-    """Number the members of each group from 0, in the order in which they come."""
-    order = np.argsort(groups, kind="stable")
-    places = np.empty(len(groups), np.int64)
-    places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return places
 
 
 def _check_classes_survive(data: Dataset, census: Census) -> None:

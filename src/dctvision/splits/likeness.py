@@ -64,3 +64,11 @@ def first_alike(numbers: Array) -> Array:
     """For each row, the first row with the same number."""
     _, first, place = np.unique(numbers, return_index=True, return_inverse=True)
     return first[place]
+
+
+def place_in(groups: Array) -> Array:
+    """Number the members of each group from 0, in the order in which they come."""
+    order = np.argsort(groups, kind="stable")
+    places = np.empty(len(groups), np.int64)
+    places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return places

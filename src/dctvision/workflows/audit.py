@@ -1,106 +1,158 @@
 """Looking for what would make a score on this data mislead."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.stats import contingency
 
 from dctvision.base.console import notice
 from dctvision.base.errors import InputError
-from dctvision.base.files import StrPath, refuse_existing, write_json
-from dctvision.checks.duplicates import Copies, find_copies
-from dctvision.checks.headers import ALARM_LEVEL, find_shortcuts, read_headers
-from dctvision.common.arrays import Array
+from dctvision.base.files import StrPath, write_json
+from dctvision.checks.cleaning import clean, write_ranking
+from dctvision.checks.duplicates import find_copies
+from dctvision.checks.findings import AuditResult
+from dctvision.checks.headers import ALARM_LEVEL, find_shortcuts, surplus_bytes
+from dctvision.checks.imbalance import measure_imbalance
+from dctvision.checks.inspection import Inspection
 from dctvision.data.dataset import Dataset
 from dctvision.report.audit import audit_alarms, write_audit_page
 from dctvision.scores.non_iid import measure_shift
 from dctvision.settings.checks import AuditSettings
+from dctvision.training.feeding import Feeder
 from dctvision.training.run import FORMAT, REPORT
 from dctvision.workflows.common import Data, Result, open_data
 from dctvision.workflows.models import fixed_extractor
+from dctvision.workflows.outputs import AUDIT, claim_folder
 from dctvision.workflows.scoring import encode_sample
-
-_ALARM_ASSOCIATION = 0.2
 
 
 def audit(
     data: Data, out: StrPath | None = None, *, overwrite: bool = False, **options: Any
-) -> Result:
-    """Check a data set. Given `out`, write `audit.json` and `report.html` there.
+) -> AuditResult:
+    """Check a data set. `alarms` in the result is empty for clean data.
 
-    `alarms` in the result is empty for clean data. Options are those of `AuditSettings`.
+    Args:
+        out: A folder for `report.html`, `audit.json`, `labels.csv` and `cleaned.csv`.
+        options: Those of `AuditSettings`.
     """
     chosen = AuditSettings.load(**options)
-    if out:
-        refuse_existing(Path(out), overwrite)
-    source, failures = open_data(data, chosen), dict[str, str]()
-    prints = find_copies(source, threads=chosen.threads, failures=failures)
-    clusters, readable = prints.likeness.pictures, source.subset(prints.readable)
-    result: Result = {"format": FORMAT, "data": source.name, "count": len(source)}
-    result |= {"unreadable": failures, "duplicates": _duplicates(source, prints, clusters)}
-    result |= {"imbalance": None, "shortcuts": {}, "ni": None}
-    if source.classes and len(readable):
-        headers, known = read_headers(readable)
-        labels, copies = readable.labels[known], clusters[prints.readable][known]
-        result["shortcuts"] = find_shortcuts(headers[known], labels, copies, chosen.seed)
-        result["imbalance"] = _imbalance(readable)
-        result["ni"] = _shift(readable, chosen) if chosen.ni else None
+    if overwrite and not out:
+        raise InputError("--overwrite needs --out.")
+    source = open_data(data, chosen)
+    with claim_folder(out, AUDIT, overwrite, [source]) if out else nullcontext() as folder:
+        return _audit(source, chosen, folder)
+
+
+def _audit(source: Dataset, chosen: AuditSettings, folder: Path | None) -> AuditResult:
+    result = _no_findings(source)
+    feeder = _extractor(chosen) if chosen.features or (chosen.ni and _sides(source)) else None
+    loading = {"threads": chosen.threads, "failures": result["unreadable"]}
+    copies = find_copies(source, **loading)
+    if copies.readable.any():
+        data, copies = source.subset(copies.readable), copies.take(copies.readable)
+        features = feeder.encode(data)[0] if feeder and chosen.features else None
+        is_pretrained = bool(feeder and feeder.settings.pretrained)
+        found = Inspection(data, copies, features, is_pretrained, chosen.seed, **loading)
+        _report_images(result, found)
+        if data.classes:
+            _report_classes(result, found, chosen.seed)
+            result["ni"] = _shift(data, feeder, chosen.seed) if feeder and chosen.ni else None
+        _clean(result, found, folder)
+    result["model"] = feeder.settings.model if feeder else None
     result["alarms"] = audit_alarms(result)
-    if out:
-        write_json(Path(out, "audit.json"), result)
-        write_audit_page(Path(out, REPORT), result, source)
+    if folder:
+        write_json(folder / AUDIT.sign, result)
+        write_audit_page(folder / REPORT, result, source)
     return result
 
 
-def _duplicates(data: Dataset, prints: Copies, clusters: Array) -> list[Result]:
-    """Each set of copies. Those that leak between splits come first."""
-    rows = np.flatnonzero(np.bincount(clusters)[clusters] > 1)
-    rows, exact = rows[np.argsort(clusters[rows], kind="stable")], prints.digests
-    found = []
-    for copies in np.split(rows, np.flatnonzero(np.diff(clusters[rows])) + 1) if len(rows) else ():
-        part = data.subset(copies)
-        names = {key: column.used() for key, column in part.table.columns.items()}
-        entry = {"paths": list(part.paths), "exact": len(set(exact[copies])) == 1}
-        found.append(entry | {"labels": names.get("label", []), "splits": names.get("split", [])})
-    return sorted(found, key=lambda entry: -len(entry["splits"]))
+def _no_findings(data: Dataset) -> AuditResult:
+    return AuditResult(
+        format=FORMAT,
+        data=data.name,
+        count=len(data),
+        model=None,
+        unreadable={},
+        surplus_bytes={},
+        duplicates=[],
+        alike_shots=0,
+        blank=[],
+        blurred=[],
+        outliers=[],
+        wrong_labels=None,
+        imbalance=None,
+        shortcuts={},
+        ni=None,
+        cleaned={"kept": 0, "left_out": {"unreadable": len(data)}},
+        alarms=[],
+    )
 
 
-def _imbalance(data: Dataset) -> Result:
-    """How well context predicts class in the training data, by Cramér's V."""
-    rows = data.rows_of("train")
-    counts = (data.subset(rows) if len(rows) else data).counts()
-    result = {"classes": data.classes, "contexts": data.context_names, "counts": counts.tolist()}
-    table = counts[counts.any(1)][:, counts.any(0)]
-    if min(table.shape) < 2:
-        return result | {"alarm": False}
-    strength = float(contingency.association(table))
-    p_value = float(contingency.chi2_contingency(table).pvalue)
-    alarm = strength >= _ALARM_ASSOCIATION and p_value <= ALARM_LEVEL
-    return result | {"cramers_v": strength, "p_value": p_value, "alarm": alarm}
-
-
-def _shift(data: Dataset, chosen: AuditSettings) -> Result | None:
-    """Between splits. Without any, between each class's commonest context and its others."""
-    held_out = next((name for name in ("test", "val") if len(data.rows_of(name))), None)
-    if has_splits := bool(held_out and len(data.rows_of("train"))):
-        sides, between = [data.split("train"), data.split(str(held_out))], f"train and {held_out}"
-    elif len(data.context_names) > 1:
-        is_common = data.contexts == data.counts().argmax(1)[data.labels]
-        sides = [data.subset(is_common), data.subset(~is_common)]
-        between = "each class's commonest context and its others"
-    else:
-        return None
+def _extractor(chosen: AuditSettings) -> Feeder | None:
+    """If the default model cannot be had, the checks that need none still run."""
     try:
-        feeder = fixed_extractor(chosen)
+        return fixed_extractor(chosen)
     except InputError as error:
-        if "model" in chosen.chosen():
+        if chosen.model_options:
             raise
-        notice(f"NI is left out. {error}")
+        notice(f"Wrong labels, outliers and NI are left out. {error}")
         return None
-    first, second = (encode_sample(feeder, side) for side in sides)
-    shift = measure_shift(first, second, data.classes, chosen.seed)
+
+
+def _report_images(result: AuditResult, found: Inspection) -> None:
+    surplus = surplus_bytes(found.data)
+    result["surplus_bytes"] = dict(
+        zip(found.paths(surplus > 0), surplus[surplus > 0].tolist(), strict=True)
+    )
+    result["duplicates"], result["alike_shots"] = found.copy_sets(), found.alike_shots()
+    result["blank"], result["blurred"] = found.paths(found.blank), found.paths(found.blurred)
+    result["outliers"] = found.outliers()
+
+
+def _report_classes(result: AuditResult, found: Inspection, seed: int) -> None:
+    known = (each[found.has_header] for each in (found.headers, found.data.labels, found.pictures))
+    result["shortcuts"] = find_shortcuts(*known, seed=seed)
+    result["wrong_labels"], result["imbalance"] = (
+        found.wrong_labels(),
+        measure_imbalance(found.data),
+    )
+
+
+def _clean(result: AuditResult, found: Inspection, folder: Path | None) -> None:
+    kept, left_out = clean(found)
+    left_out = {"unreadable": result["count"] - len(found.data)} | left_out
+    result["cleaned"] = {
+        "kept": int(kept.sum()),
+        "left_out": {k: n for k, n in left_out.items() if n},
+    }
+    if folder:
+        fresh = {"sha256": found.copies.sha256(kept)} if "sha256" in found.data.column_names else {}
+        found.data.subset(kept).save(folder / "cleaned.csv", **fresh)
+        if found.ranking:
+            write_ranking(found.data, found.ranking, folder / "labels.csv")
+
+
+def _sides(data: Dataset) -> tuple[str, Dataset, Dataset] | None:
+    """What NI compares: two splits, or else each class's commonest context and its others."""
+    held_out = next((name for name in ("test", "val") if len(data.rows_of(name))), None)
+    if data.classes and held_out and len(data.rows_of("train")):
+        return f"train and {held_out}", data.split("train"), data.split(held_out)
+    if data.classes and len(data.context_names) > 1:
+        is_common = np.equal(data.contexts, data.counts().argmax(1)[data.labels])
+        between = "each class's commonest context and its others"
+        return between, data.subset(is_common), data.subset(~is_common)
+    return None
+
+
+def _shift(data: Dataset, feeder: Feeder, seed: int) -> Result | None:
+    if (sides := _sides(data)) is None:
+        return None
+    between, first, second = sides
+    shift = measure_shift(
+        encode_sample(feeder, first), encode_sample(feeder, second), data.classes, seed
+    )
     if shift is None:
         return None
-    alarm = has_splits and shift["p_value"] <= ALARM_LEVEL
-    return shift | {"between": between, "model": feeder.settings.model, "alarm": alarm}
+    alarm = between.startswith("train") and shift["p_value"] <= ALARM_LEVEL
+    return {**shift, "between": between, "model": feeder.settings.model, "alarm": alarm}

@@ -1,0 +1,65 @@
+"""An audit's manifests: the labels by how doubtful they are, and the data without its faults."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from dctvision.checks.inspection import Inspection
+from dctvision.checks.labels import LabelRanking
+from dctvision.common.arrays import Array
+from dctvision.data.dataset import Dataset
+from dctvision.data.manifest import as_text, write_manifest
+from dctvision.data.table import SPLITS
+from dctvision.splits.likeness import first_alike
+
+
+def clean(found: Inspection) -> tuple[Array, dict[str, int]]:
+    """Which rows to keep, and how many go for each reason.
+
+    A judgement of quality only removes training images. Taking the hard ones out of a validation
+    or test split would flatter every model.
+    """
+    sides = np.zeros(len(found.data), np.int8)
+    for side, name in enumerate(SPLITS):
+        sides[found.data.rows_of(name)] = side
+    is_suspect = found.ranking.is_suspect if found.ranking else np.zeros(len(sides), bool)
+    best = _best_copies(found, sides, is_suspect)
+    faults = {
+        "blank": found.blank,
+        "copies": ~best,
+        "conflicting labels": _are_disputed(found, is_suspect) & (sides == 0),
+        "wrong labels": is_suspect & (sides == 0),
+        "blurred": found.blurred & (sides == 0),
+        "outliers": found.far_out & (sides == 0),
+    }
+    kept, counts = np.ones(len(sides), bool), {}
+    for reason, is_faulty in faults.items():
+        counts[reason] = int((kept & is_faulty).sum())
+        kept &= ~is_faulty
+    return kept, counts
+
+
+def _best_copies(found: Inspection, sides: Array, is_suspect: Array) -> Array:
+    """Of each picture: the held-out copy, else one whose label stands, whole, sharp and large."""
+    area = found.headers["size"].prod(1, np.int64)
+    order = np.lexsort((-area, found.blurred, found.is_cropped, is_suspect, -sides))
+    return np.isin(np.arange(len(sides)), order[first_alike(found.pictures[order])])
+
+
+def _are_disputed(found: Inspection, is_suspect: Array) -> Array:
+    """Rows whose picture has several labels, none of which the ranking rules out."""
+    pictures, labels = found.pictures[~is_suspect], found.data.labels[~is_suspect]
+    return np.isin(found.pictures, pictures[labels != labels[first_alike(pictures)]])
+
+
+def write_ranking(data: Dataset, ranking: LabelRanking, file: Path) -> None:
+    order = ranking.order()
+    table = data.subset(order).table
+    columns = {
+        "suggested": np.array(list(map(as_text, data.classes)), object)[ranking.suggested[order]],
+        "score": (f"{score:.8g}" for score in ranking.scores[order].tolist()),
+    }
+    write_manifest(
+        replace(table, columns={"label": table.columns["label"]}, extras={}), file, columns
+    )
