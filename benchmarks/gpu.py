@@ -1,6 +1,8 @@
-"""The CUDA tests, then ViT training and evaluation from end to end, with four sources of batches.
+"""The CUDA tests, then ViT training and evaluation with each source of batches, then race.py.
 
-python benchmarks/gpu.py [--data PHOTOS] [--out FILE.json]
+python benchmarks/gpu.py [--data CLASS_FOLDERS] [--out FILE.json]
+
+It needs TorchCodec, and adds DALI if that is installed. The race is run only with --data.
 """
 
 import itertools
@@ -10,22 +12,24 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 import cyclopts
 import numpy as np
 import timm
 import torch
+from gpu_sources import HAS_DALI, Sources
 from PIL import Image
-from torch.utils.data import DataLoader
-from torchvision import io
-from torchvision.transforms import v2
+from race import Course, race
 
 import dctvision as dv
+from dctvision.settings.training import DEFAULT_MODEL
+from dctvision.training.acceleration import compiled
 
 MODELS = ["vit_tiny_patch16_224", "vit_small_patch16_224"]
-DRAWS = 1 << 20
+PATCHES = 0.5  # The share that is kept, where patches are dropped.
+COMMANDS = ["dctvision", "dctvision --schedule plain"]
 
 
 def generate(folder, count=512):
@@ -39,57 +43,9 @@ def generate(folder, count=512):
         picture.save(f"{folder}/{number}.jpg", quality=94, subsampling=0)
 
 
-def framing(train):
-    if train:
-        return v2.Compose([v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()])
-    return v2.Compose([v2.Resize(256), v2.CenterCrop(224)])
-
-
-class Pictures(torch.utils.data.Dataset):
-    """torchvision at its quickest on a CPU: its own decoder, and uint8 up to the device."""
-
-    def __init__(self, paths, train):
-        self.paths, self.frame = paths, framing(train)
-
-    def __len__(self):
-        return DRAWS
-
-    def __getitem__(self, number):
-        return self.frame(io.decode_image(self.paths[number % len(self.paths)], mode="RGB"))
-
-
-class Sources:
-    def __init__(self, paths, batch_size, cores, device):
-        self.paths, self.batch_size, self.cores, self.device = paths, batch_size, cores, device
-
-    def ours(self, train):
-        rows = np.arange(DRAWS) % len(self.paths)
-        options = {"threads": max(self.cores - 1, 1), "device": self.device, "sampler": rows}
-        for tiles, _ in dv.Loader(dv.Dataset(self.paths), self.batch_size, 224, train, **options):
-            yield tiles
-
-    def dataloader(self, train, workers):
-        options = {"num_workers": workers, "pin_memory": self.device == "cuda"}
-        for pixels in DataLoader(Pictures(self.paths, train), self.batch_size, **options):
-            yield pixels.to(self.device, non_blocking=True)
-
-    def nvjpeg(self, train):
-        frame, paths = framing(train), itertools.cycle(self.paths)
-
-        def read():
-            return [io.read_file(path) for path in itertools.islice(paths, self.batch_size)]
-
-        with ThreadPoolExecutor(1) as pool:
-            ahead = pool.submit(read)
-            while True:
-                files, ahead = ahead.result(), pool.submit(read)
-                decoded = io.decode_jpeg(files, io.ImageReadMode.RGB, self.device)
-                yield torch.stack([frame(image) for image in decoded])
-
-
 def stepper(model, train, device, compile):
     model = model.to(device).train(train)
-    forward = torch.compile(model) if compile else model
+    forward = compiled(model, "yes" if compile else "no", cuda_graphs=device == "cuda")
     optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
 
     def step(images):
@@ -135,6 +91,7 @@ def measure(sources, names, seconds, compile):
     }
     workers = max(speeds, key=speeds.get)
     for name, train in itertools.product(names, (True, False)):
+        torch.compiler.reset()
         ours = stepper(dv.create_model(name), train, device, compile)
         theirs = stepper(
             torch.nn.Sequential(Normalize(), timm.create_model(name)), train, device, compile
@@ -145,6 +102,14 @@ def measure(sources, names, seconds, compile):
             "DataLoader": (sources.dataloader(train, workers), theirs, workers),
             "nvJPEG" if device == "cuda" else "decode_jpeg": (sources.nvjpeg(train), theirs, 2),
         }
+        if HAS_DALI:
+            runs["DALI"] = (sources.dali(train), theirs, 2)
+        if train:
+            model = dv.create_model(name)
+            model.keep_patches(PATCHES)
+            thinned, resident = stepper(model, True, device, compile), next(sources.ours(True))
+            runs["model alone, patches dropped"] = (itertools.repeat(resident), thinned, 2)
+            runs["dctvision, patches dropped"] = (sources.ours(True), thinned, 2)
         key = f"{name} {'train' if train else 'eval'}"
         figures[key] = {}
         for source in list(runs):
@@ -152,6 +117,15 @@ def measure(sources, names, seconds, compile):
             figures[key][source] = round(rate(batches, step, device, seconds, round_size), 1)
         print(key, figures[key], flush=True)
     return {"workers": workers, "images_per_second": figures}
+
+
+def time_to_accuracy(data, device, timm_script):
+    """Whole commands that fine-tune the default model."""
+    course = Course(Path(data), DEFAULT_MODEL, "bf16", device, timm_script)
+    commands = COMMANDS + ["timm"] * bool(timm_script) + ["fastai"] * bool(find_spec("fastai"))
+    results = {command: race(course, command, seed=0) for command in commands}
+    print(results, flush=True)
+    return results
 
 
 def main(
@@ -163,6 +137,7 @@ def main(
     seconds: float = 4,
     models: list[str] = MODELS,
     compile: bool = True,
+    timm_script: Path | None = None,
 ):
     """Without a GPU, try it with: --batch-size 2 --seconds 0.5 --no-compile"""
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -177,6 +152,8 @@ def main(
             generate(scratch)
         paths = list(dv.Dataset(data or scratch, "none").paths)[:4096]
         result = measure(Sources(paths, batch_size, len(allowed), device), models, seconds, compile)
+    if data:
+        result["time_to_accuracy"] = time_to_accuracy(data, device, timm_script)
     name = torch.cuda.get_device_name() if device == "cuda" else "CPU"
     result |= {"device": name, "cores": len(allowed), "tests_passed": tests.returncode == 0}
     if out:

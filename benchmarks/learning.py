@@ -27,6 +27,7 @@ def main(photos: str, only: str = "", epochs: int = 4):
     for variant in (each for each in variants if re.search(only, str(each))):
         with tempfile.TemporaryDirectory() as run:
             schedule = {"epochs": epochs, "batch_size": 16, "lr": 2e-4, "val_share": 0.3}
+            schedule["schedule"] = "plain"
             metrics = dv.train(data, run, **variant, **schedule, augment="none", min_area=0.7)
         first, *_, last = (entry["loss"] for entry in metrics["history"])
         print(

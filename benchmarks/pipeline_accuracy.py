@@ -7,7 +7,7 @@ import cyclopts
 import numpy as np
 
 import dctvision as dv
-from dctvision.scores.accuracy import summarize
+from dctvision.scores.comparison import summarize
 
 
 def main(data: str, out: str, precision: str = "bf16"):
@@ -25,6 +25,7 @@ def main(data: str, out: str, precision: str = "bf16"):
         test_size=1800,
         val_share=0,
         epochs=4,
+        schedule="plain",
         precision=precision,
     )
     dct, rgb = (100 * np.array(row["accuracy"]["values"]) for row in summary["results"])

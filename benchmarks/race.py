@@ -1,9 +1,10 @@
 """Whole training commands, start-up included, with the same weights, images and cores.
 
-python benchmarks/race.py CLASS_FOLDERS --out race.jsonl --commands dctvision plain fastai
+python benchmarks/race.py CLASS_FOLDERS --out race.jsonl --commands dctvision fastai
 
 Each command trains on 1,000 images and validates on 150. Its last weights are then scored on
 up to 1,500 others, outside the timing. A result that `--out` holds already is not run again.
+Train once beforehand, so that the weights are downloaded and our kernels compiled.
 """
 
 import json
@@ -15,16 +16,28 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import cyclopts
 import numpy as np
+import platformdirs
 
 MODEL = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 SIZES = {"train": 1000, "val": 150, "test": 1500}
 HELPER = str(Path(__file__).with_name("race_peers.py"))
 TIMM_RECIPE = """--pretrained --opt adamw --opt-kwargs fused=True --weight-decay 0.05 --clip-grad 1
 --sched cosine --sched-on-updates --warmup-epochs 1 --warmup-lr 1e-6 --scale 0.35 1
---color-jitter 0.1 --smoothing 0 --workers 1 --checkpoint-hist 1 --device cpu --experiment run"""
+--color-jitter 0.1 --smoothing 0 --checkpoint-hist 1 --experiment run"""
+
+
+class Course(NamedTuple):
+    """What all contenders share."""
+
+    source: Path
+    model: str
+    precision: str
+    device: str
+    timm_script: Path | None
 
 
 def link_splits(source, folder):
@@ -39,18 +52,29 @@ def link_splits(source, folder):
             link.symlink_to(files[number])
 
 
-def command_line(name, folder, model, precision, seed, timm_script):
+def command_line(name, folder, course, seed):
     data, out = folder / "data", folder / "out"
-    shared = ["--model", model, "--seed", seed]
-    if name == "fastai":
-        return [HELPER, "fastai", data, out, *shared, "--precision", precision]
+    shared = ["--model", course.model, "--seed", seed, "--device", course.device]
+    workers = len(os.sched_getaffinity(0)) if course.device == "cuda" else 1
     if name == "timm":
-        mixed = ["--amp", "--amp-dtype", "bfloat16"] if precision == "bf16" else []
-        classes = len(list((data / "train").iterdir()))
+        mixed = ["--amp", "--amp-dtype", "bfloat16"] if course.precision == "bf16" else []
         places = ["--data-dir", data, "--val-split", "val", "--output", out]
-        size = ["--num-classes", classes]
-        return [timm_script, *places, *size, *shared, *mixed, *TIMM_RECIPE.split()]
-    return ["-m", "dctvision", "train", data, "--out", out, *shared, "--precision", precision]
+        counts = ["--num-classes", len(list((data / "train").iterdir())), "--workers", workers]
+        return [course.timm_script, *places, *counts, *shared, *mixed, *TIMM_RECIPE.split()]
+    shared += ["--precision", course.precision]
+    if name == "fastai":
+        return [HELPER, "fastai", data, out, *shared, "--workers", workers]
+    return ["-m", "dctvision", "train", data, "--out", out, *shared]
+
+
+def empty_cache(folder):
+    """It knows nothing of the images, but shares the kernels that are compiled once a machine."""
+    usual = os.environ.get("DCTVISION_CACHE") or platformdirs.user_cache_dir("dctvision")
+    kernels = Path(usual, "kernels")
+    kernels.mkdir(parents=True, exist_ok=True)
+    folder.mkdir()
+    (folder / "kernels").symlink_to(kernels.resolve())
+    return folder
 
 
 def run(arguments, cache):
@@ -65,16 +89,15 @@ def run(arguments, cache):
     return done.stdout, round(cpu, 1), round(time.perf_counter() - started, 1)
 
 
-def race(source, command, model, precision, seed, timm_script):
+def race(course, command, seed):
     name, *options = shlex.split(command)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        link_splits(source, folder)
-        cache = os.environ.get("DCTVISION_CACHE", folder / "cache")
-        line = command_line(name, folder, model, precision, seed, timm_script)
-        _, cpu, wall = run([*line, *options], cache)
-        scoring = [HELPER, "score", name, folder / "out", folder / "held/test", "--model", model]
-        scores = json.loads(run(scoring, cache)[0].splitlines()[-1])
+        link_splits(course.source, folder)
+        cache = empty_cache(folder / "cache")
+        _, cpu, wall = run([*command_line(name, folder, course, seed), *options], cache)
+        scoring = ["score", name, folder / "out", folder / "held/test", "--model", course.model]
+        scores = json.loads(run([HELPER, *scoring], cache)[0].splitlines()[-1])
     return {"cpu_seconds": cpu, "wall_seconds": wall, **scores}
 
 
@@ -86,6 +109,7 @@ def main(
     seeds: list[int] = [0],  # noqa: B006
     model: str = MODEL,
     precision: str = "bf16",
+    device: str = "cpu",
     timm_script: Path | None = None,
     note: str = "",
 ):
@@ -96,15 +120,14 @@ def main(
         timm_script: train.py, from timm's repository.
         note: Tells results of one command apart, such as those of two versions.
     """
+    course = Course(source, model, precision, device, timm_script)
     done = [json.loads(line) for line in out.read_text().splitlines()] if out.exists() else []
     for seed in seeds:
         for command in commands:
             key = {"data": source.name, "command": command, "note": note, "model": model}
             key |= {"precision": precision, "seed": seed}
             if not any(key.items() <= result.items() for result in done):
-                result = json.dumps(
-                    key | race(source, command, model, precision, seed, timm_script)
-                )
+                result = json.dumps(key | race(course, command, seed))
                 print(result, flush=True)
                 with out.open("a") as file:
                     print(result, file=file)

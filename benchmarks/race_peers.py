@@ -17,6 +17,8 @@ def fastai(
     model: str,
     seed: int,
     precision: str,
+    device: str,
+    workers: int,
     epochs: int = 4,
     lr: float = 2e-3,
 ):
@@ -26,12 +28,18 @@ def fastai(
     fast.set_seed(seed)
     crop = fast.RandomResizedCrop(224, min_scale=0.35)
     loaders = fast.ImageDataLoaders.from_folder(
-        data, valid="val", item_tfms=crop, batch_tfms=fast.Flip(), bs=32, num_workers=0
+        data,
+        valid="val",
+        item_tfms=crop,
+        batch_tfms=fast.Flip(),
+        bs=32,
+        num_workers=workers * (workers > 1),
+        device=torch.device(device),
     )
     learner = fast.vision_learner(loaders, model, metrics=fast.accuracy)
     # fastai's own to_bf16 is for CUDA, so the body is given autocast directly.
     body = learner.model[0]
-    body.forward = torch.autocast("cpu", enabled=precision == "bf16")(body.forward)
+    body.forward = torch.autocast(device, torch.bfloat16, precision == "bf16")(body.forward)
     to_float = body.register_forward_hook(lambda _, __, features: features.float())
     with learner.no_bar():
         learner.fine_tune(epochs, lr)
@@ -67,7 +75,9 @@ def of_dctvision(out, test, _):
 
     model, state = dv.load_model(out), load_file(out / "resume.safetensors")
     model.load_state_dict({k[6:]: v for k, v in state.items() if k.startswith("model/")})
-    return model, dv.Loader(dv.Dataset(test, classes=model.classes), 32, model.size)
+    settings = json.loads((out / "settings.json").read_text())["settings"]
+    options = {"output": "rgb"} if settings.get("input_form") == "pixels" else {}
+    return model, dv.Loader(dv.Dataset(test, classes=model.classes), 32, model.size, **options)
 
 
 @app.command
