@@ -15,6 +15,7 @@ from safetensors.torch import load_file
 from scipy.stats import binomtest
 
 import dctvision as dv
+from dctvision.loading.batches import BaseLoader
 from dctvision.models.sizes import sides_of
 from dctvision.settings.training import TrainSettings
 from dctvision.training import pace, validation
@@ -106,6 +107,39 @@ def test_pictures_grow_within_a_run_and_it_resumes_exactly(tree, tmp_path, monke
     dv.train(None, tmp_path / "broken", resume=True)
     whole, broken = (load_file(tmp_path / f"{n}/weights.safetensors") for n in ("whole", "broken"))
     torch.testing.assert_close(whole, broken, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("options", "dtype"),
+    [
+        ({"model": "test_vit"}, torch.int16),
+        ({"model": "test_resnet", "mixup": 1}, torch.uint8),
+        ({"model": "test_resnet", "input_form": "tiles"}, torch.int16),
+        ({"model": "test_resnet", "block_crop": True}, torch.int16),
+    ],
+    ids=str,
+)
+def test_a_model_is_trained_and_used_on_the_form_that_suits_it(
+    tree, tmp_path, monkeypatch, options, dtype
+):
+    deliver, seen = BaseLoader._deliver, set()
+    dv.train(tree, tmp_path / "first", **QUICK | options, max_steps=1)
+    monkeypatch.setattr(
+        BaseLoader, "_deliver", lambda self, b: seen.add(b.images.dtype) or deliver(self, b)
+    )
+    dv.predict(tmp_path / "first", [tree / "cat/day/0.jpg"])
+    trained = watch_steps(monkeypatch, lambda _, batch: batch.images.dtype)
+    assert seen == {dtype}
+    dv.train(tree, tmp_path / "second", **QUICK | options, max_steps=1)
+    assert trained == [dtype]
+
+
+@pytest.mark.parametrize(("native", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
+def test_a_cpu_uses_bf16_only_where_it_pays(monkeypatch, native, dtype):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
+    large, small = (settled(model=name)[0].precision for name in ("resnet10t", "test_resnet"))
+    assert (Machine("cpu", large).dtype, Machine("cpu", small).dtype) == (dtype, torch.float32)
 
 
 def test_learning_rates_fall_towards_the_input():
@@ -293,10 +327,8 @@ def test_the_forecast_allows_for_dearer_stages(monkeypatch, capsys):
 
 
 def test_help_groups_the_options(capsys):
-    from dctvision.cli.headings import add_headings
     from dctvision.cli.main import main
 
-    add_headings()
     main(["train", "--help"])
     text = capsys.readouterr().out
     landmarks = (" Model ", "--freeze ", " Training ", "--epochs", " Machine ", "--device")

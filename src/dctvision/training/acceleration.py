@@ -43,7 +43,7 @@ def compiled(network: nn.Module, how: Compiling, cuda_graphs: bool) -> Callable[
 
     def forward(*inputs: Any) -> Any:
         if cuda_graphs:
-            torch.compiler.cudagraph_mark_step_begin()  # type: ignore[no-untyped-call]
+            torch.compiler.cudagraph_mark_step_begin()
         # A run that did not ask for it must not fail because the machine has no C compiler.
         with torch._dynamo.config.patch(suppress_errors=how == "if possible"):
             return quick(*inputs)

@@ -58,7 +58,7 @@ class Checkpoint:
         for part in ("average", "sums"):
             tensors[part] = {name: value.to(device) for name, value in tensors[part].items()}
         plain = {name: notes[name] for name in _NOTES if name in notes}
-        return TrainingState(**plain, **{part: tensors[part] for part in _TENSORS})
+        return TrainingState(**plain | {part: tensors[part] for part in _TENSORS})
 
     def save(self, state: TrainingState) -> None:
         if not is_first_rank():

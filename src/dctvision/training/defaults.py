@@ -6,6 +6,7 @@ from dctvision.models.classifier import Classifier
 from dctvision.settings.base import flag
 from dctvision.settings.training import TrainSettings
 from dctvision.training.batch_norms import check_batch_norms
+from dctvision.training.machine import Machine
 from dctvision.training.schedule import Schedule, with_length
 
 _FIRST_LAYERS_RATE = 0.85**12  # As a share of the last layer's, however deep the model.
@@ -40,7 +41,8 @@ def _with_feeding(settings: TrainSettings, model: Classifier) -> TrainSettings:
     if sum(each.numel() for each in model.parameters()) >= _LEAST_MIXED_PARAMETERS:
         settings = settings.filled(precision="mixed")
     if settings.pipeline == "dct":
-        settings = settings.filled(input_form="tiles")
+        pixels = model.prefers_pixels(Machine(settings.device).device) and not settings.block_crop
+        settings = settings.filled(input_form="pixels" if pixels else "tiles")
     return settings
 
 

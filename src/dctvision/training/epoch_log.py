@@ -16,7 +16,7 @@ _MOST_FROZEN_LINES = 10  # With a frozen encoder, epochs take an instant.
 
 @contextmanager
 def epoch_log(run: Run, quiet: bool) -> Iterator[OnEpoch]:
-    writer = _open_tensorboard(run) if run.settings.tensorboard and is_first_rank() else None
+    writer: Any = _open_tensorboard(run) if run.settings.tensorboard and is_first_rank() else None
 
     def on_epoch(record: dict[str, Any], epochs: int) -> None:
         for name in record.keys() - {"epoch", "step"} if writer else ():

@@ -29,7 +29,7 @@ class Machine:
     def place(self, model: Classifier) -> Classifier:
         """Move a model here, in the memory layout that suits it."""
         if model.convolutional and self.device.type in ("cpu", "cuda"):
-            model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            model.to(memory_format=torch.channels_last)
         return model.to(self.device)
 
     def autocast(self) -> torch.autocast:

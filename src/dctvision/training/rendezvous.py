@@ -5,6 +5,7 @@ import uuid
 from typing import Any
 
 from torch import distributed
+from torch.distributed.rendezvous import rendezvous
 
 _POLL_SECONDS = 0.01
 
@@ -15,9 +16,9 @@ def join(backend: str) -> None:
     So each attempt keeps its keys under a name of its own. torchrun's count of restarts would not
     do as that name, because each machine counts only its own failures.
     """
-    store, rank, world = next(distributed.rendezvous("env://"))
+    store, rank, world = next(rendezvous("env://"))
     attempt = _announce_attempt(store, world) if rank == 0 else _learn_attempt(store, rank)
-    fresh = distributed.PrefixStore(attempt, store)
+    fresh = distributed.PrefixStore(attempt, store)  # type: ignore[attr-defined]
     distributed.init_process_group(backend, store=fresh, rank=rank, world_size=world)
 
 

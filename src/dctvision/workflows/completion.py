@@ -33,10 +33,12 @@ class Completed(NamedTuple):
     outputs: dict[str, Outputs]
 
 
-def initial_model(settings: TrainSettings, classes: list[str], pretrained: bool) -> Classifier:
+def initial_model(
+    settings: TrainSettings, classes: list[str], pretrained: bool, trim_edges: bool = False
+) -> Classifier:
     """The model that a run starts from, on the CPU. It is the same on every rank."""
     with Machine("cpu").seeded(settings.seed):
-        model = build_model(settings, classes, pretrained)
+        model = build_model(settings, classes, pretrained, trim_edges)
     if settings.pretrained and not settings.neck:  # A random head would shake good features.
         for parameter in model.head.parameters():
             nn.init.zeros_(parameter)
@@ -71,8 +73,10 @@ def _starting_model(run: Run) -> Classifier:
     """A checkpoint replaces the published weights, unless the method needs to look through them."""
     settings = run.settings
     prepares = find_method(str(settings.method))[0].prepare is not Method.prepare
-    is_replaced = (run.folder / RESUME).exists() and not (settings.freeze or prepares)
-    return initial_model(settings, run.classes, bool(settings.pretrained) and not is_replaced)
+    if (run.folder / RESUME).exists() and not (settings.freeze or prepares):
+        with Machine("cpu").forked_randomness():
+            return run.untrained_model()
+    return initial_model(settings, run.classes, bool(settings.pretrained), not run.blueprint)
 
 
 def _learn(run: Run, feeder: Feeder, splits: dict[str, Dataset], quiet: bool) -> Result:
