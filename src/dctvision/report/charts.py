@@ -81,7 +81,7 @@ def reliability(axes: Axes, calibration: Calibration) -> None:
     for each in calibration["bins"]:
         axes.vlines(each["confidence"], *each["interval"], "C0", linewidth=1)
         axes.scatter(each["confidence"], each["accuracy"], 12 + 250 * each["count"] / total, "C0")
-    axes.set(xlabel="Confidence", ylabel="Accuracy", xlim=(0, 1.04), ylim=(0, 1.06))
+    axes.set(xlabel="Confidence", ylabel="Accuracy", xlim=(0, 1.04), ylim=(-0.03, 1.06))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
 

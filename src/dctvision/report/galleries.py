@@ -50,7 +50,7 @@ def _cards(outputs: Outputs, rows: Iterable[int]) -> list[Card]:
 
 def _caption(outputs: Outputs, row: int) -> list[str]:
     data, said, confidence = outputs.data, outputs.predicted[row], outputs.confidence[row]
-    context = f" in {data.context_names[data.contexts[row]]}" if data.context_names else ""
-    sure = "" if np.isnan(confidence) else f", {confidence:.0%}"
+    context = [f"in {data.context_names[data.contexts[row]]}"] if data.context_names else []
+    sure = "" if np.isnan(confidence) else f" {confidence:.0%}"
     mark = "✓" if said == data.labels[row] else "✗"
-    return [data.classes[data.labels[row]] + context, f"{mark} {data.classes[said]}{sure}"]
+    return [data.classes[data.labels[row]], *context, f"{mark}{sure} {data.classes[said]}"]

@@ -77,9 +77,9 @@ def _findings(metrics: Metrics, scores: Scores) -> list[str]:
         # A model that has learnt only the context is at chance on a balanced test set.
         leaning = shift if shift and _is_drop(scores["shift"], chance) else []
         return [f"That is not clearly above chance, which is {chance:.1%}.", *leaning]
-    spots = {spot["label"]: spot for spot in reversed(scores.get("weak_spots", []))}
-    weak = [_weak_spot(spot, metrics["inferred_contexts"]) for spot in spots.values()]
-    if not any(spot["context"] == scores["worst_group"]["context"] for spot in spots.values()):
+    spots = scores.get("weak_spots", [])[:1]
+    weak = [_weak_spot(spot, metrics["inferred_contexts"]) for spot in spots]
+    if phrases.group_name(scores["worst_group"]) not in map(phrases.group_name, spots):
         weak.append(f"Its lowest score is on {_lowest(scores)}.")
     return [
         *shift,
@@ -118,7 +118,8 @@ def _leaning(gap: ShiftGap, chance: float) -> str:
         return "It leans on context"
     if after and gap["interval"][1] < 0 and gap["interval"][0] <= -_NOTABLE:
         return "It does worse where it had more to learn from"
-    if before and after and gap["interval"][1] < _NOTABLE:
+    is_narrow = gap["interval"][1] < _NOTABLE and gap["interval"][0] > -4 * _NOTABLE
+    if before and after and is_narrow:
         return "It holds up when the context changes"
     return "There are too few images to tell whether context matters"
 
