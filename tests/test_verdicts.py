@@ -65,7 +65,11 @@ NO_EFFECT = {
     "few familiar images": (by_familiarity(1, 60), 0.97, ""),
     "a good model": (60, 0.85, "|It holds up"),
     "uneven classes": (UNEVEN, HARD_AND_EASY, "|It holds up|The class (ant|bee) is a hard one"),
-    "the same reversed": (UNEVEN, HARD_AND_EASY[::-1], "|It holds up|The class (cat|bee) is a hard"),
+    "reversed": (
+        UNEVEN,
+        HARD_AND_EASY[::-1],
+        "|It holds up|The class (cat|bee) is a hard",
+    ),
 }
 
 

@@ -1,22 +1,32 @@
 """What can be measured or read about each image, as the facets that describe slices."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from dctvision.checks.appearance import appearances
 from dctvision.checks.headers import quality, read_headers
+from dctvision.checks.thumbnails import WHOLE
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
 from dctvision.data.table import NUMBER, SPLIT_NAMES, Column
 from dctvision.scores.slices import Facet
+from dctvision.transforms.crop import Crop
 
 _FOLDER_LEVELS = 3
+_GREY = 0.012  # Distance from grey, as a share of brightness.
 _MOST_CATEGORIES = 20  # A column of more distinct numbers holds amounts.
 _NOT_TRAITS = {"path", "label", "split", "sha256"}
 
 
-def trait_facets(data: Dataset, threads: int | None = None) -> list[Facet]:
-    facets = [*_of_headers(data), *_of_columns(data), *_of_folders(data)]
+def trait_facets(data: Dataset, crop: Crop | None, threads: int | None) -> list[Facet]:
+    facets = [
+        *_of_pictures(data, crop, threads),
+        *_of_headers(data),
+        *_of_columns(data),
+        *_of_folders(data),
+    ]
     return [facet for facet in facets if np.ptp(facet.codes)]
 
 
@@ -30,11 +40,26 @@ def _low(name: str, values: Array, known: Array, *shares: float) -> Iterator[Fac
     return (_look(name, known & (values < share * usual)) for share in shares)
 
 
+def _of_pictures(data: Dataset, crop: Crop | None, threads: int | None) -> Iterator[Facet]:
+    """Colour and contrast are taken beside brightness, so that dark pictures are only dark."""
+    whole = replace(WHOLE, levels=crop.levels if crop else None)
+    looks, known = appearances(data, crop=whole, threads=threads, index=False)
+    brightness = looks["brightness"].clip(1, 255)
+    yield from _low("dark", brightness, known, 0.55, 0.4, 0.2)
+    yield from _low("bright", 255 - brightness, known, 0.5, 0.25)
+    yield from _low("low in contrast", looks["contrast"] / brightness, known, 0.4, 0.2)
+    yield from _low("blurred", 1 / looks["edge_width"].clip(1), known, 0.6, 0.45, 0.3)
+    yield _look("grey", known & (looks["colour"] < _GREY * brightness))
+
+
 def _of_headers(data: Dataset) -> Iterator[Facet]:
     headers, known = read_headers(data)
     yield from _low("small", headers["size"].max(1), known, 0.5, 0.25)
+    is_jpeg = headers["steps"].any(1)
     for most in (50, 25):
-        yield _look("heavily compressed", known & (quality(headers) < most))
+        yield _look("heavily compressed", is_jpeg & (quality(headers) < most))
+    cameras = [each.decode(errors="replace") for each in headers["camera"].tolist()]
+    yield _named("taken with {}", cameras, {""})
 
 
 def _named(template: str, values: list[str], ignored: set[str]) -> Facet:
@@ -54,7 +79,7 @@ def _of_columns(data: Dataset) -> Iterator[Facet]:
 
 
 def _extremes(name: str, amounts: Array) -> Facet:
-    low, high = np.nanquantile(amounts, [0.15, 0.85], method="nearest")
+    low, high = (sign * np.nanquantile(sign * amounts, 0.15, method="lower") for sign in (1, -1))
     codes = np.select([amounts <= low, amounts >= high], [0, 1], -1)
     return Facet(codes, [f"{name} is {low:g} or less", f"{name} is {high:g} or more"])
 

@@ -32,7 +32,7 @@ def evaluate(
     """
     from dctvision.report.text import scores_text
 
-    arguments = (None, model) if data is None else (model, data)
-    metrics = dv.evaluate(*arguments, out, overwrite=overwrite, **given(options))
+    run, images = (None, model) if data is None else (model, data)
+    metrics = dv.evaluate(run, images, out, overwrite=overwrite, **given(options))
     show(*scores_text(metrics))
     notice(f"The report is {Path(metrics['out'], 'report.html')}")

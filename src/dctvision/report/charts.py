@@ -79,7 +79,7 @@ def reliability(axes: Axes, calibration: Calibration) -> None:
     axes.plot([0, 1], [0, 1], "--", color="#8a94a3", linewidth=1)
     total = sum(each["count"] for each in calibration["bins"])
     for each in calibration["bins"]:
-        axes.vlines(each["confidence"], *each["interval"], "C0", linewidth=1)
+        axes.plot([each["confidence"]] * 2, each["interval"], "C0", linewidth=1)
         axes.scatter(each["confidence"], each["accuracy"], 12 + 250 * each["count"] / total, "C0")
     axes.set(xlabel="Confidence", ylabel="Accuracy", xlim=(0, 1.04), ylim=(-0.03, 1.06))
     for axis in (axes.xaxis, axes.yaxis):
@@ -107,9 +107,10 @@ def methods(axes: Axes, points: Points, sweep: str, title: str, in_percent: bool
 
 def _over_values(axes: Axes, points: Points) -> None:
     """Lines join values only if they are amounts. Methods stand side by side at each value."""
-    names, values = (list(dict.fromkeys(point[at] for point in points)) for at in (0, 1))
+    names = list(dict.fromkeys(name for name, _, _ in points))
+    values = list(dict.fromkeys(value for _, value, _ in points))
     amounts = [_NUMBER_OR_RATIO.fullmatch(value) for value in values]
-    sizes = {each[0]: float(each[1]) / float(each[2] or 1) for each in amounts if each}
+    sizes = {found[0]: float(found[1]) / float(found[2] or 1) for found in amounts if found}
     values.sort(key=lambda value: sizes[value] if all(amounts) else 0)
     for number, name in enumerate(names):
         ours = {values.index(value): each for method, value, each in points if method == name}

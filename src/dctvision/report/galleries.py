@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from dctvision.common.arrays import Array
 from dctvision.report.pictures import Card, cards
 from dctvision.scores.results import Group, Slice
 from dctvision.training.inference import Outputs
@@ -37,7 +38,7 @@ def of_slices(outputs: Outputs, slices: list[Slice]) -> list[list[Card]]:
     return [_cards(outputs, [rows[path] for path in each["examples"]]) for each in slices]
 
 
-def _surest_first(outputs: Outputs, mask: np.ndarray) -> np.ndarray:
+def _surest_first(outputs: Outputs, mask: Array) -> Array:
     """The scored rows of the mask, with the mistakes before the rest."""
     rows = np.flatnonzero(mask & (outputs.predicted >= 0))
     is_right = outputs.predicted[rows] == outputs.data.labels[rows]
@@ -45,7 +46,8 @@ def _surest_first(outputs: Outputs, mask: np.ndarray) -> np.ndarray:
 
 
 def _cards(outputs: Outputs, rows: Iterable[int]) -> list[Card]:
-    return cards(outputs.data, [(row, _caption(outputs, row)) for row in map(int, rows)])
+    captions = [(row, _caption(outputs, row)) for row in map(int, rows)]
+    return cards(outputs.data, captions, outputs.crop)
 
 
 def _caption(outputs: Outputs, row: int) -> list[str]:

@@ -9,7 +9,6 @@ from dctvision.report import (
     comparisons,
     galleries,
     layouts,
-    moved,
     phrases,
     tables,
     verdicts,
@@ -19,6 +18,7 @@ from dctvision.report.tables import TextTable, percent
 from dctvision.scores.accuracy import pool_groups
 from dctvision.scores.comparison import BASELINE
 from dctvision.scores.results import Comparison, GroupSizes, Metrics, Scores, held_out, with_job
+from dctvision.scores.slices import MOST_SEARCHED
 from dctvision.training.inference import Outputs
 
 _MOST_GRIDS = 12
@@ -43,6 +43,7 @@ def write_scores_page(
         verdict=verdicts.scores_verdict(metrics, baseline),
         overview=tables.scores_table(tables.scores_by_name(metrics, baseline)),
         scores=scores,
+        has_baseline=bool(baseline),
         **_failures(metrics, scores, outputs.get("test") or outputs["val"]) if scores else {},
         grids=[grid for each in (baseline, metrics) if each and (grid := _grid(each))],
         **_shift(metrics),
@@ -64,6 +65,7 @@ def _failures(metrics: Metrics, scores: Scores, outputs: Outputs) -> dict[str, A
             (each, phrases.slice_name(each), phrases.confirmation(each), cards)
             for each, cards in zip(slices, galleries.of_slices(outputs, slices), strict=True)
         ],
+        "most_searched": MOST_SEARCHED,
         "classes": layouts.ranked_classes(scores),
         "reliability": "calibration" in scores and charts.reliability(scores["calibration"]),
     }
@@ -98,7 +100,6 @@ def _curves(history: list[dict[str, float]]) -> list[str]:
 
 
 def write_comparison_page(file: Path, summary: Comparison) -> None:
-    summary = summary if "job" in summary else moved.completed(summary)
     rows = summary["means"] or summary["results"]
     titles = [f"{comparisons.method_name(row)} {row['value']}".strip() for row in rows]
     grids = [layouts.grid(title, row["groups"]) for title, row in zip(titles, rows, strict=True)]

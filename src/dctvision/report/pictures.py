@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +16,9 @@ from dctvision.base.errors import ImageError
 from dctvision.base.files import replacing
 from dctvision.data.dataset import Dataset
 from dctvision.dct.pixels import to_rgb
-from dctvision.loading.worker import load_image
+from dctvision.loading.decoding import load_image
 from dctvision.sources.source import Source
+from dctvision.transforms.crop import Crop
 
 _COLUMNS, _GAP, _CAPTION = 8, 6, 20
 _THUMBNAIL = 128
@@ -43,28 +45,21 @@ def data_url(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def thumbnail(path: str) -> str | None:
-    """The centre crop, which is what evaluation saw, as a data URL."""
+def cards(
+    data: Dataset, captions: Iterable[tuple[int, Sequence[str]]], crop: Crop | None = None
+) -> list[Card]:
+    """A card for each (row, lines). `crop` frames the pictures as a model saw them."""
+    source, crop = data.source, crop and replace(crop, blocks=False)
+    return [Card(_thumbnail(source, row, crop), data.paths[row], lines) for row, lines in captions]
+
+
+def _thumbnail(source: Source, row: int, crop: Crop | None) -> str | None:
     try:
-        picture, file = as_picture(load_image(path, _THUMBNAIL)), io.BytesIO()
+        pixels = load_image(source.read(row), _THUMBNAIL, crop=crop, output="rgb")
     except ImageError:
         return None
-    picture.save(file, "JPEG", quality=85)
-    return data_url(file.getvalue(), "jpeg")
-
-
-def cards(data: Dataset, captions: Iterable[tuple[int, Sequence[str]]]) -> list[Card]:
-    """A card for each (row, lines)."""
-    source = data.source
-    return [Card(_thumbnail(source, row), data.paths[row], lines) for row, lines in captions]
-
-
-def _thumbnail(source: Source, row: int) -> str | None:
-    try:
-        picture, file = as_picture(load_image(source.read(row), _THUMBNAIL)), io.BytesIO()
-    except ImageError:
-        return None
-    picture.save(file, "JPEG", quality=85)
+    file = io.BytesIO()
+    Image.fromarray(pixels.permute(1, 2, 0).numpy()).save(file, "JPEG", quality=85)
     return data_url(file.getvalue(), "jpeg")
 
 

@@ -88,6 +88,6 @@ def failures_table(
 def __getattr__(name: str) -> Any:
     if name.startswith("__"):
         raise AttributeError(name)
-    from dctvision.report import moved
+    from dctvision.report import splits
 
-    return getattr(moved, name)
+    return getattr(splits, name)

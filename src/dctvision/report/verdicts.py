@@ -4,8 +4,6 @@ Every figure comes with its count and its interval. A sentence draws a conclusio
 interval supports it, and only about a model that does better than chance.
 """
 
-from typing import Any
-
 from dctvision.report import phrases
 from dctvision.scores.accuracy import chance_of, is_above_chance
 from dctvision.scores.results import (
@@ -81,10 +79,12 @@ def _findings(metrics: Metrics, scores: Scores) -> list[str]:
     weak = [_weak_spot(spot, metrics["inferred_contexts"]) for spot in spots]
     if phrases.group_name(scores["worst_group"]) not in map(phrases.group_name, spots):
         weak.append(f"Its lowest score is on {_lowest(scores)}.")
+    told = [(spot["label"], spot["subject"]) for spot in spots]
+    slices = [s for s in metrics.get("slices", []) if (s["label"], s["whole"]) not in told]
     return [
         *shift,
         *weak,
-        *map(_slice, metrics.get("slices", [])[:1]),
+        *map(_slice, slices[:1]),
         *(_confidence(scores["calibration"], scores) if "calibration" in scores else []),
     ]
 
@@ -161,11 +161,3 @@ def _skipped(metrics: Metrics) -> list[str]:
         f"{skipped:,} files could not be read and were skipped; {scores['unscored']:,} of them"
         " would have been scored."
     ]
-
-
-def __getattr__(name: str) -> Any:
-    if name.startswith("__"):
-        raise AttributeError(name)
-    from dctvision.report import moved
-
-    return getattr(moved, name)

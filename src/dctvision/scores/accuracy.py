@@ -21,8 +21,11 @@ def score(data: Dataset, predicted: Array) -> Scores:
     groups = _groups(data, data.groups[scored], labels == answers)
     classes = _classes(data.classes, labels, answers)
     by_group, sizes = np.array([(each["accuracy"], each["count"]) for each in groups]).T
+    overall = proportion(np.sum(labels == answers), len(labels))
     scores: Scores = {
-        **proportion(np.sum(labels == answers), len(labels)),
+        "accuracy": overall["accuracy"],
+        "interval": overall["interval"],
+        "count": overall["count"],
         "unscored": int(np.sum(~scored)),
         "chance": _chance(labels, answers, len(data.classes)),
         "macro_f1": float(np.mean([each["f1"] for each in classes.values()])),
@@ -43,7 +46,7 @@ def score(data: Dataset, predicted: Array) -> Scores:
 
 def _groups(data: Dataset, groups: Array, is_right: Array) -> list[Group]:
     cells, members, counts = np.unique(groups, return_inverse=True, return_counts=True)
-    classes, contexts = data.classes, data.context_names or [None]
+    classes, contexts = data.classes, list[str | None](data.context_names) or [None]
     places = zip(*np.divmod(cells, len(contexts)), strict=True)
     return [
         {"label": classes[label], "context": contexts[context], **proportion(right, count)}
@@ -111,7 +114,7 @@ def named_counts(data: Dataset) -> GroupSizes:
 def pool_groups(groups: Iterable[Group]) -> list[Group]:
     """Add up the images of groups that have the same class and context."""
     totals: dict[tuple[str, str | None], Array] = {}
-    for group in (g for each in groups for g in (each if isinstance(each, list) else [each])):
+    for group in groups:
         key = group["label"], group["context"]
         totals[key] = totals.get(key, 0) + right_and_count(group)
     return [

@@ -14,6 +14,7 @@ _AXES = 32
 _COUNTS = (4, 8, 16, 32, 64, 256)
 _LEAST_MEAN_SIZE = 12
 _MOST_FITTED, _CHUNK_ROWS = 20_000, 8192
+_PRIOR_IMAGES = 10  # A class with few images left is taken to spread as the others do.
 _LEAST_SEPARATION = 4.0
 """In standard deviations of the other images. Below it, a cluster is often just the part of a
 class that resembles another, which the confusion matrix shows already."""
@@ -27,7 +28,7 @@ def beside_class(embeddings: Array, labels: Array) -> Array:
         np.bincount(labels),
     )
     offsets = (members @ embeddings - np.outer(sizes, centre)) / (sizes[:, None] + 1)
-    between = _main_axes(offsets, min(np.count_nonzero(sizes) - 1, embeddings.shape[1] // 4))
+    between = _main_axes(offsets, min(int(np.sum(sizes > 0)) - 1, embeddings.shape[1] // 4))
     sample = _sample(len(labels))
     within = embeddings[sample] - centre - offsets[labels[sample]]
     axes = _main_axes(within - within @ between @ between.T, _AXES).astype(np.float32)
@@ -42,7 +43,7 @@ def _sample(count: int) -> Array:
     return permutation(count, 0)[:_MOST_FITTED]
 
 
-def cluster_facets(points: Array) -> Iterator[Facet]:
+def cluster_facets(points: Array, labels: Array) -> Iterator[Facet]:
     """k-means on the points' directions, from coarse to fine. Only distinct clusters are kept."""
     from sklearn.cluster import KMeans
 
@@ -51,23 +52,27 @@ def cluster_facets(points: Array) -> Iterator[Facet]:
         _sample(len(points)),
         np.array_split(directions, len(points) // _CHUNK_ROWS + 1),
     )
+    fitted = points[sample], labels[sample]
     for count in (count for count in _COUNTS if count * _LEAST_MEAN_SIZE <= len(sample)):
         with warnings.catch_warnings(action="ignore"):  # Copies may leave fewer distinct points.
             means = KMeans(count, n_init=1, max_iter=30, random_state=0).fit(directions[sample])
-        is_distinct = _are_distinct(points[sample], means.labels_, count)
+        separations = [_separation(*fitted, means.labels_ == code) for code in range(count)]
+        is_distinct = np.greater(separations, _LEAST_SEPARATION)
         if is_distinct.any():
             codes = np.concatenate([means.predict(chunk) for chunk in chunks])
             yield Facet(np.where(is_distinct[codes], codes, -1), [])
 
 
-def _are_distinct(points: Array, codes: Array, count: int) -> Array:
-    """Along the line to its centre, does each cluster lie well clear of the other points?"""
-    is_distinct = np.zeros(count, bool)
-    for code in np.unique(codes) if np.ptp(codes) else ():
-        along = points @ points[codes == code].mean(0)
-        inside, outside = along[codes == code], along[codes != code]
-        is_distinct[code] = inside.mean() - outside.mean() > _LEAST_SEPARATION * outside.std()
-    return is_distinct
+def _separation(points: Array, labels: Array, inside: Array) -> float:
+    """Along the line to a cluster's centre, how far it lies from the rest of its classes."""
+    if inside.all() or not inside.any():
+        return 0
+    along, others, size = points @ points[inside].mean(0), labels[~inside], labels.max() + 1
+    counts = np.bincount(others, minlength=size)
+    away = along - (np.bincount(others, along[~inside], size) / (counts + 1))[labels]
+    squares = np.bincount(others, away[~inside] ** 2, size)
+    variances = (squares + _PRIOR_IMAGES * squares.sum() / len(others)) / (counts + _PRIOR_IMAGES)
+    return float(away[inside].mean() / np.sqrt(variances[labels[inside]].mean() + 1e-12))
 
 
 def most_typical_first(points: Array, rows: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from dctvision.common.arrays import Array
 from dctvision.scores.accuracy import is_above_chance, pool_groups, right_and_count
 from dctvision.scores.non_iid import correlate
 from dctvision.scores.results import (
@@ -117,11 +118,11 @@ def _result(value: str, method: str, ours: _Grid, base: _Grid, risk: float) -> M
     return result
 
 
-def _by_seed(grid: Any, key: str) -> np.ndarray:
+def _by_seed(grid: Any, key: str) -> Array:
     return np.mean([[trial.scores[key] for trial in row] for row in grid], 0)
 
 
-def _corrected(gains: np.ndarray, of_images: float, risk: float) -> float | None:
+def _corrected(gains: Array, of_images: float, risk: float) -> float | None:
     """Seeds that share test images agree on those images' luck, so its variance is added.
 
     The degrees of freedom are Satterthwaite's.

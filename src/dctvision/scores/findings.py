@@ -43,12 +43,12 @@ def _context_gap(
     lacking = {group["label"] for group in unfamiliar} - {group["label"] for group in familiar}
     stand_ins = [group for group in val if group["label"] in lacking and size(group)]
     gap = measure_gap(*_by_class(familiar + stand_ins, unfamiliar))
-    return gap and {**gap, "between": "contexts", "uses_validation": bool(stand_ins)}
+    return {**gap, "between": "contexts", "uses_validation": bool(stand_ins)} if gap else None
 
 
 def _split_gap(test: Sequence[Group], val: Sequence[Group]) -> ShiftGap | None:
     gap = measure_gap(*_by_class(val, test))
-    return gap and {**gap, "between": "splits", "uses_validation": True}
+    return {**gap, "between": "splits", "uses_validation": True} if gap else None
 
 
 def _by_class(*sides: Sequence[Group]) -> Array:
@@ -68,7 +68,7 @@ def _weak_spots(groups: Sequence[Group]) -> list[WeakSpot]:
     sizes = {each["label"]: right_and_count(each) for each in classes}
     found = [
         _weakest(groups, (sizes[group["label"]] for group in groups)),
-        _weakest(classes, [sum(sizes.values())] * len(classes)),
+        _weakest(classes, [np.sum(list(sizes.values()), 0)] * len(classes)),
     ]
     return [each for each in found if each]
 

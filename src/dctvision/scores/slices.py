@@ -16,8 +16,9 @@ from dctvision.scores.intervals import measure_gap, tally
 from dctvision.scores.results import Gap
 
 LEAST_MISTAKES = 8  # With fewer, no slice could be both found and confirmed.
+MOST_SEARCHED = 50_000  # By a report, which holds their embeddings and measures their files.
 _LEAST_SIZE = 4  # In the half that ranks them.
-_LEAST_DROP = 0.15
+_LEAST_DROP = 0.1
 _MOST_SLICES, _MOST_RANKED = 4, 5  # In all, and from each facet.
 _MOST_MISSES = 2  # Each test of a sound set passes 0.5% of the time, so the search errs in 1%.
 _NEARLY_ALL, _MOST, _FEW = 0.85, 0.7, 0.2
@@ -98,24 +99,25 @@ def _surprising(codes: Array, wrong: Array, rates: Array | float) -> Iterator[tu
     weights = (None, wrong, np.broadcast_to(rates, len(codes)))
     size, observed, expected = (np.bincount(codes + 1, each)[1:] for each in weights)
     ratio = rel_entr(observed, expected) + rel_entr(size - observed, size - expected)
-    kept = np.flatnonzero((size >= _LEAST_SIZE) & (observed - expected > size * _LEAST_DROP / 2))
+    kept = np.flatnonzero((size >= _LEAST_SIZE) & (observed - expected > size * _LEAST_DROP))
     for code in kept[np.argsort(-ratio[kept])[:_MOST_RANKED]]:
         yield float(ratio[code]), int(code)
 
 
 def _confirm(strata: Array, is_right: Array, outside: Array, inside: Array) -> Gap | None:
-    gap = measure_gap(*(tally(strata[m], is_right[m], strata.max() + 1) for m in (outside, inside)))
+    rest, own = (tally(strata[m], is_right[m], strata.max() + 1) for m in (outside, inside))
+    gap = measure_gap(rest, own)
     return gap if gap and gap["interval"][0] > 0 and gap["drop"] >= _LEAST_DROP else None
 
 
 def _shared_traits(facets: Sequence[Facet], strata: Array, inside: Array) -> list[str]:
     """What most of the slice has, and the rest of its classes have half as often or less."""
-    outside, traits = ~inside & np.isin(strata, strata[inside]), {}
+    outside, traits = ~inside & np.isin(strata, strata[inside]), []
     for codes, names, _ in (facet for facet in facets if facet.names):
         shares = np.bincount(codes[inside] + 1, minlength=2)[1:] / inside.sum()
         if shares.max() >= max(_MOST, 2 * np.mean(codes[outside] == shares.argmax())):
-            traits[names[shares.argmax()]] = None
-    return list(traits)
+            traits.append(names[shares.argmax()])
+    return list(dict.fromkeys(traits))
 
 
 def _main_class(labels: Array) -> int | None:

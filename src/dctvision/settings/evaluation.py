@@ -5,10 +5,10 @@ from typing import ClassVar, Literal, Self
 from pydantic import model_validator
 
 from dctvision.settings.data import DataSettings
-from dctvision.settings.training import MachineSettings
+from dctvision.settings.inference import UseSettings
 
 
-class EvalSettings(MachineSettings, DataSettings):
+class EvalSettings(UseSettings, DataSettings):
     heading: ClassVar[str] = "Evaluation"
 
     split: Literal["train", "val", "test", "all"] | None = None

@@ -17,6 +17,7 @@ from dctvision.models.classifier import Classifier
 from dctvision.scores.accuracy import score
 from dctvision.scores.results import Scores
 from dctvision.training.machine import Machine, gather, merge_over_ranks
+from dctvision.transforms.crop import Crop
 
 
 class NotFiniteError(InputError):
@@ -61,6 +62,8 @@ class Outputs:
     """NaN where it is not known."""
     kept_features: Kept = _NONE_KEPT
     kept_embeddings: Kept = _NONE_KEPT
+    crop: Crop | None = None
+    """How the pictures were framed, for a report to show them so."""
 
     @property
     def features(self) -> Array:
@@ -83,12 +86,13 @@ class Outputs:
         return self.features, self.data.labels[self.feature_rows]
 
     def subset(self, mask: Array) -> "Outputs":
-        place = np.cumsum(mask) - 1
-        kept = (
+        place, data = np.cumsum(mask) - 1, self.data.subset(mask)
+        features, embeddings = (
             Kept(place[rows[mask[rows]]], vectors[mask[rows]])
             for rows, vectors in (self.kept_features, self.kept_embeddings)
         )
-        return Outputs(self.data.subset(mask), self.predicted[mask], self.confidence[mask], *kept)
+        answers = self.predicted[mask], self.confidence[mask]
+        return Outputs(data, *answers, features, embeddings, self.crop)
 
 
 @torch.no_grad()
@@ -127,8 +131,8 @@ def infer(
         return Outputs(data, predicted, confidence)
     rows, classes, probabilities, *vectors = map(np.concatenate, zip(*parts, strict=True))
     predicted[rows], confidence[rows] = classes[:, 0], probabilities[:, 0]
-    kept = (_in_order(rows[mask[rows]], each) for mask, each in zip(masks, vectors, strict=True))
-    return Outputs(data, predicted, confidence, *kept)
+    features, embeddings = map(_in_order, (rows[mask[rows]] for mask in masks), vectors)
+    return Outputs(data, predicted, confidence, features, embeddings)
 
 
 def _parts(

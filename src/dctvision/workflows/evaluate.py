@@ -19,7 +19,7 @@ from dctvision.report.verdicts import is_of_training
 from dctvision.scores.results import EvalMetrics
 from dctvision.settings.data import DataSettings
 from dctvision.settings.evaluation import EvalSettings
-from dctvision.settings.training import DEFAULT_MODEL, TrainSettings
+from dctvision.settings.training import DEFAULT_MODEL, InferenceSettings
 from dctvision.sources.locations import name_of, real
 from dctvision.training.inference import Kept, Outputs
 from dctvision.training.machine import Machine
@@ -55,39 +55,44 @@ def evaluate(
     chosen = EvalSettings.load(**options)
     if data is None or (run is None) == (chosen.predictions is None):
         raise InputError("eval takes a model and the data, or --predictions FILE and the data.")
-    source = open_data(data, chosen).require_labels()
-    split = chosen.split or next((s for s in ("test", "val") if len(source.rows_of(s))), "all")
-    machine = Machine(chosen.device)
-    with machine.joined():
-        subject = open_subject(run, source if split == "all" else source.split(split), chosen)
+    with Machine(chosen.device).joined():
+        subject, source = open_subject(run, chosen), open_data(data, chosen).require_labels()
+        split = chosen.split or next((s for s in ("test", "val") if len(source.rows_of(s))), "all")
         target = Path(out) if out else _usual_folder(subject, source, split, chosen)
         inputs = [source, chosen.predictions]
         with claim_folder(target, EVALUATION, overwrite or not out, inputs) as folder:
-            describer = Describer(name, machine.device) if (name := chosen.describe_with) else None
-            outputs, uses = subject.answer(), subject.uses()
-            metrics, shown = _score(subject, outputs, uses, split, str(target))
-            scores = metrics.get("unseen", metrics["test"])
-            if chosen.slices and not is_of_training(metrics):
-                searched = may_have_slices(scores) and _with_embeddings(shown, chosen)
-                metrics["slices"] = (
-                    slices_of(searched, chosen.threads, describer) if searched else []
-                )
-            if is_first_rank():
-                splits = np.where(uses == NEW, _own_splits(outputs.data, split), uses)
-                write_predictions(folder / PREDICTIONS, [(outputs, splits)])
-                write_json(folder / METRICS, metrics)
-                write_scores_page(folder / REPORT, metrics, {"test": shown})
+            scored = source if split == "all" else source.split(split)
+            return _evaluate(subject, scored, split, chosen, target, folder)
+
+
+def _evaluate(
+    subject: Subject, data: Dataset, split: str, chosen: EvalSettings, out: Path, folder: Path
+) -> EvalMetrics:
+    """The files are written into `folder`, which then becomes `out`."""
+    name = chosen.describe_with
+    describer = Describer(name, Machine(chosen.device).device) if name else None
+    outputs, uses = subject.answer(data), subject.uses(data)
+    metrics, shown = _score(subject, outputs, uses, split, str(out))
+    if chosen.slices and not is_of_training(metrics):
+        metrics["slices"] = []
+        if may_have_slices(metrics.get("unseen", metrics["test"])):
+            metrics["slices"] = slices_of(_embedded(shown, chosen), chosen.threads, describer)
+    if is_first_rank():
+        splits = np.where(uses == NEW, _own_splits(data, split), uses)
+        write_predictions(folder / PREDICTIONS, [(outputs, splits)])
+        write_json(folder / METRICS, metrics)
+        write_scores_page(folder / REPORT, metrics, {"test": shown})
     return metrics
 
 
 def _usual_folder(subject: Subject, data: Dataset, split: str, chosen: EvalSettings) -> Path:
     """The same evaluation gets the same folder, and replaces its earlier self."""
-    is_run = isinstance(subject, RunSubject)
-    names = [subject.origin["model"]] * (not is_run) + [real(data.name)]
+    run = subject.run if isinstance(subject, RunSubject) else None
+    names = [real(data.name)] if run else [subject.origin["model"], real(data.name)]
     how = [getattr(chosen, key) for key in DataSettings.model_fields]
     identity = zlib.crc32(repr((names, how)).encode(errors="replace"))
     stems = [re.sub(r"[^\w-]+", "_", name_of(name).partition(".")[0])[:40] for name in names]
-    parent = subject.run.folder if isinstance(subject, RunSubject) else Path("runs")
+    parent = run.folder if run else Path("runs")
     return parent / EVALUATIONS / "-".join([*stems, split, f"{identity:08x}"])
 
 
@@ -98,7 +103,7 @@ def _score(
     is_new, trained = uses == NEW, subject.trained()
     sizes = trained["groups"] if trained else {}
     val = subject.validation_scores()
-    metrics: EvalMetrics = {
+    metrics: EvalMetrics = {  # type: ignore[typeddict-item]  # Optional keys are added below.
         **subject.origin,
         "job": "eval",
         "data": outputs.data.name,
@@ -128,12 +133,12 @@ def _own_splits(data: Dataset, split: str) -> Array | str:
     return "test" if split == "all" else split
 
 
-def _with_embeddings(outputs: Outputs, chosen: EvalSettings) -> Outputs:
+def _embedded(outputs: Outputs, chosen: EvalSettings) -> Outputs:
     """A pretrained model's, if one is named, or if a file of predictions has brought none."""
     if not (chosen.slice_model or chosen.predictions):
         return outputs
     try:
-        settings = TrainSettings.part_of(chosen).but(model=chosen.slice_model or DEFAULT_MODEL)
+        settings = InferenceSettings.part_of(chosen).but(model=chosen.slice_model or DEFAULT_MODEL)
         feeder = fixed_extractor(settings)
     except InputError as error:
         if chosen.slice_model:

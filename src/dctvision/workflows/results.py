@@ -20,11 +20,13 @@ def write_results(
     metrics: RunMetrics,
     outputs: Mapping[str, Outputs],
     baseline: Metrics | None = None,
+    threads: int | None = None,
 ) -> RunMetrics:
     """Look for slices, write a run's predictions, metrics and report, and return the metrics."""
     if scores := metrics.get("test") or metrics.get("val"):
         shown = outputs.get("test") or outputs["val"]
-        metrics = {**metrics, "slices": slices_of(shown) if may_have_slices(scores) else []}
+        slices = slices_of(shown, threads) if may_have_slices(scores) else []
+        metrics = {**metrics, "slices": slices}
     write_trial(folder, metrics, outputs)
     write_scores_page(folder / REPORT, metrics, outputs, baseline)
     return metrics

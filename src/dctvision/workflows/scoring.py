@@ -15,6 +15,7 @@ from dctvision.scores.findings import add_findings
 from dctvision.scores.non_iid import correlate, measure_shift, sample_per_class
 from dctvision.scores.results import GroupSizes, Origin, RunMetrics, Scores, Shift
 from dctvision.training.feeding import Feeder
+from dctvision.training.framing import crop_of
 from dctvision.training.inference import Outputs, infer
 from dctvision.training.run import FORMAT, Run
 from dctvision.workflows.common import has_inferred_contexts
@@ -28,7 +29,7 @@ def score_run(
 ) -> tuple[RunMetrics, dict[str, Outputs]]:
     """Calibrate a trained model, and score it on the held-out splits. Every rank calls this."""
     trained, outputs = named_counts(splits["train"]), {}
-    metrics: RunMetrics = {
+    metrics: RunMetrics = {  # type: ignore[typeddict-item]  # Optional keys are added below.
         **describe_run(run),
         "job": "train",
         "inferred_contexts": has_inferred_contexts(splits["train"]),
@@ -51,7 +52,8 @@ def outputs_of(
 ) -> Outputs:
     loader = feeder.inputs(data) if feeder.settings.freeze else feeder.images(data, index=False)
     kept = to_search(len(data)) & for_slices
-    return infer(feeder.network, loader, feeder.machine, keep_features, keep_embeddings=kept)
+    outputs = infer(feeder.network, loader, feeder.machine, keep_features, keep_embeddings=kept)
+    return replace(outputs, crop=crop_of(feeder.settings))
 
 
 @torch.no_grad()
@@ -69,7 +71,7 @@ def _calibrate(model: Classifier, val: Outputs) -> tuple[float, Outputs]:
     labels = torch.from_numpy(val.data.labels[rows[chunks[0]]])
     temperature, confidence = fit_temperature(logits(chunks[0]), labels), val.confidence.copy()
     for parameter in parameters:
-        parameter /= temperature
+        parameter.div_(temperature)
     for chunk in chunks:
         confidence[rows[chunk]] = logits(chunk).softmax(1).amax(1).numpy()
     return temperature, replace(val, confidence=confidence)

@@ -9,17 +9,16 @@ from dctvision.scores.accuracy import is_above_chance
 from dctvision.scores.clusters import beside_class, cluster_facets, most_typical_first
 from dctvision.scores.intervals import proportion
 from dctvision.scores.results import Scores, Slice
-from dctvision.scores.slices import LEAST_MISTAKES, Found, find_slices
+from dctvision.scores.slices import LEAST_MISTAKES, MOST_SEARCHED, Found, find_slices
 from dctvision.training.inference import Outputs
 from dctvision.workflows.words import Describer
 
-_MOST_SEARCHED = 100_000  # Their embeddings are held in memory, and their files are measured.
 _EXAMPLES = 10
 
 
 def to_search(count: int) -> Array:
     """A mask of the rows to look for slices in, whose embeddings must be kept."""
-    return permutation(count, 0) < _MOST_SEARCHED
+    return permutation(count, 0) < MOST_SEARCHED
 
 
 def may_have_slices(scores: Scores) -> bool:
@@ -35,10 +34,11 @@ def slices_of(
     if not len(rows):
         rows = np.flatnonzero(to_search(len(outputs.data)) & (outputs.predicted >= 0))
     data = outputs.data.subset(rows)
-    is_right, facets = outputs.predicted[rows] == data.labels, trait_facets(data, threads)
+    is_right = outputs.predicted[rows] == data.labels
+    facets = trait_facets(data, outputs.crop, threads)
     points = beside_class(embeddings, data.labels) if len(embeddings) else None
     if points is not None:
-        facets += cluster_facets(points)
+        facets += cluster_facets(points, data.labels)
 
     def describe(found: Found) -> Slice:
         members = found.rows

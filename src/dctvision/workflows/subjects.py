@@ -14,17 +14,15 @@ from dctvision.data.dataset import Dataset
 from dctvision.data.table import Column
 from dctvision.loading.identity import digests
 from dctvision.models.classifier import Classifier
-from dctvision.models.opening import match_classes, open_model
+from dctvision.models.opening import match_classes
 from dctvision.scores.accuracy import named_counts
 from dctvision.scores.non_iid import sample_per_class
 from dctvision.scores.results import Origin, Scores, Shift, Trained
 from dctvision.settings.evaluation import EvalSettings
-from dctvision.settings.training import TrainSettings
-from dctvision.training.feeding import Feeder
 from dctvision.training.inference import Outputs
-from dctvision.training.machine import Machine, on_first_rank
-from dctvision.training.run import FORMAT, METRICS, SETTINGS, Run
-from dctvision.workflows.models import trained_feeder
+from dctvision.training.machine import on_first_rank
+from dctvision.training.run import FORMAT, METRICS, Run, is_run
+from dctvision.workflows.models import feeder_for, trained_feeder
 from dctvision.workflows.predictions import read_predictions
 from dctvision.workflows.scoring import describe_run, outputs_of, shift_of
 
@@ -35,16 +33,16 @@ class Subject(ABC):
     """Only of a run do we know what it learnt from."""
 
     origin: Origin
-    data: Dataset
     failures: dict[str, str]
     from_file = False
 
     @abstractmethod
-    def answer(self) -> Outputs: ...
+    def answer(self, data: Dataset) -> Outputs:
+        """The outputs' data has the same rows, with a class for every possible answer."""
 
-    def uses(self) -> Array:
+    def uses(self, data: Dataset) -> Array:
         """For each image `train` or `val`, if the model has seen it so, and otherwise `NEW`."""
-        return np.full(len(self.data), NEW, object)
+        return np.full(len(data), NEW, object)
 
     def trained(self) -> Trained | None:
         return None
@@ -56,27 +54,28 @@ class Subject(ABC):
         return None
 
 
-def open_subject(model: StrPath | None, data: Dataset, chosen: EvalSettings) -> Subject:
+def open_subject(model: StrPath | None, chosen: EvalSettings) -> Subject:
     if model is None:
-        return _FileSubject(Path(str(chosen.predictions)).expanduser(), data)
-    if Path(model, SETTINGS).exists():
-        return RunSubject(Run.open(model), data, chosen)
-    return _ModelSubject(os.fspath(model), data, chosen)
+        return _FileSubject(Path(str(chosen.predictions)).expanduser())
+    if is_run(model):
+        return RunSubject(Run.open(model), chosen)
+    return _ModelSubject(os.fspath(model), chosen)
 
 
 class RunSubject(Subject):
-    def __init__(self, run: Run, data: Dataset, chosen: EvalSettings) -> None:
-        self.run, self.origin, self.data = run, describe_run(run), data.with_classes(run.classes)
+    def __init__(self, run: Run, chosen: EvalSettings) -> None:
+        self.run, self.origin = run, describe_run(run)
         self._feeder, self._own = trained_feeder(run, chosen), run.data()
         self.failures = self._feeder.failures
 
-    def answer(self) -> Outputs:
-        return outputs_of(self._feeder, self.data, sample_per_class(self.data.labels))
+    def answer(self, data: Dataset) -> Outputs:
+        data = data.with_classes(self.run.classes)
+        return outputs_of(self._feeder, data, sample_per_class(data.labels))
 
-    def uses(self) -> Array:
+    def uses(self, data: Dataset) -> Array:
         """Images are known by their bytes, so it does not matter where they are now."""
-        ours, theirs = on_first_rank(lambda: (digests(self.data), self.run.digests()))
-        uses = super().uses()
+        ours, theirs = on_first_rank(lambda: (digests(data), self.run.digests()))
+        uses = super().uses(data)
         for split in ("val", "train"):
             uses[np.isin(ours, theirs[self._own.rows_of(split)]) & (ours != b"")] = split
         return uses
@@ -103,15 +102,14 @@ class RunSubject(Subject):
 
 
 class _ModelSubject(Subject):
-    def __init__(self, name: str, data: Dataset, chosen: EvalSettings) -> None:
-        model, machine = open_model(name), Machine(chosen.device)
-        settings = TrainSettings.part_of(chosen).but(**model.framing)
-        self._feeder = Feeder(model.to(machine.device), settings, machine)
+    def __init__(self, name: str, chosen: EvalSettings) -> None:
+        self._feeder = feeder_for(name, chosen)
         self.origin = {"format": FORMAT, "model": name, "pretrained": True, "frozen": False}
-        self.data, self.failures = _numbered_as(model, name, data), self._feeder.failures
+        self.failures = self._feeder.failures
 
-    def answer(self) -> Outputs:
-        return outputs_of(self._feeder, self.data, keep_features=False)
+    def answer(self, data: Dataset) -> Outputs:
+        data = _numbered_as(self._feeder.model, self.origin["model"], data)
+        return outputs_of(self._feeder, data, keep_features=False)
 
 
 def _numbered_as(model: Classifier, name: str, data: Dataset) -> Dataset:
@@ -146,11 +144,12 @@ def _readable_names(model: Classifier) -> list[str]:
 class _FileSubject(Subject):
     from_file = True
 
-    def __init__(self, file: Path, data: Dataset) -> None:
-        self._outputs, self.data = read_predictions(file, data), data
+    def __init__(self, file: Path) -> None:
+        self._file, self.failures = file, {}
         self.origin = {"format": FORMAT, "model": str(file), "pretrained": None, "frozen": False}
-        missing = data.subset(self._outputs.predicted < 0)
-        self.failures = dict.fromkeys(missing.paths, f"{file.name} does not name it.")
 
-    def answer(self) -> Outputs:
-        return self._outputs
+    def answer(self, data: Dataset) -> Outputs:
+        outputs = read_predictions(self._file, data)
+        missing = data.subset(outputs.predicted < 0)
+        self.failures |= dict.fromkeys(missing.paths, f"{self._file.name} has no answer for it.")
+        return outputs

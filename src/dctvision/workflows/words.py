@@ -13,7 +13,6 @@ from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
 from dctvision.common.seeds import permutation
 from dctvision.data.dataset import Dataset
-from dctvision.dct.pixels import to_rgb
 from dctvision.loading.loader import Loader
 
 _PHRASES = Path(__file__).with_name("phrases.txt")
@@ -52,9 +51,10 @@ class Describer:
 
     def _fits(self, data: Dataset) -> Tensor:
         """(picture, phrase): cosine similarity."""
-        options = {"shard": False, "index": False, "skip_errors": True}
-        tiles = torch.cat([batch for batch, _ in Loader(data, size=_PICTURE_PX, **options)])
-        pictures = self._prepare(images=list((255 * to_rgb(tiles)).byte()), return_tensors="pt")
+        options: Any = {"shard": False, "index": False, "skip_errors": True}
+        loader = Loader(data, size=_PICTURE_PX, output="rgb", **options)
+        images = [image for batch, _ in loader for image in batch]
+        pictures = self._prepare(images=images, return_tensors="pt")
         return self._embed("image", pictures) @ self._texts.T
 
     @cached_property
