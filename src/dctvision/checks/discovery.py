@@ -1,42 +1,95 @@
-"""Contexts for data that has none, by clustering features within each class."""
+"""Contexts for data that has none: what the features of different classes have in common.
+
+An image's features are modelled as its class's vector plus its context's. So a context is never
+what the label already explains, and it means the same in every class.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
+from scipy.sparse import csr_array
 
+from dctvision.base.console import progress
 from dctvision.common.arrays import Array
+from dctvision.common.linear import Basis
 from dctvision.common.seeds import permutation
 from dctvision.data.table import INFERRED, Column
 
-_DIMENSIONS, _MOST_FITTED = 32, 20_000
+_TRIES = 12
+_PLAIN_ROUNDS, _MOST_ROUNDS = 6, 30
+_RIDGE = 0.01  # What could be either a class or a context goes to the class.
 
 
-def discover_contexts(features: Array, labels: Array, count: int, seed: int = 0) -> Column:
-    """Cluster each class apart, then number its clusters like the nearest ones of all the data.
+class Additive(NamedTuple):
+    class_vectors: Array
+    context_vectors: Array
+    error: float
+    """The summed squared distance of the fitted points from the model."""
 
-    The common numbering is what lets a method see that two classes share a context.
+    def assign(self, points: Array, labels: Array) -> Array:
+        """Each image's nearest context."""
+        vectors = self.context_vectors
+        nearness = points @ vectors.T - (self.class_vectors @ vectors.T)[labels]
+        return (nearness - np.square(vectors).sum(1) / 2).argmax(1)
+
+
+def fit_additive(points: Array, labels: Array, classes: int, count: int, *seeds: int) -> Additive:
+    """Alternate least squares for all vectors with moving images to their nearest contexts.
+
+    It starts from k-means, which ignores labels. Starting within classes would hide a context
+    that nearly always goes with one class, which is the kind that matters.
     """
-    from sklearn.cluster import KMeans
-    from sklearn.decomposition import PCA
-    from sklearn.preprocessing import normalize
+    sizes = np.maximum(np.bincount(labels, minlength=classes), 1)[:, None]
+    means = (_sums(points, labels, classes) / sizes).astype(np.float32)
+    within, codes = points - means[labels], _k_means(points, count, *seeds)
+    for _ in range(_MOST_ROUNDS):
+        counts = cross_counts(labels, codes, classes, count)
+        shares, sums = counts / sizes, _sums(within, codes, count)
+        normal = np.diag(counts.sum(0) + _RIDGE) - counts.T @ shares  # Class vectors eliminated.
+        vectors = np.linalg.solve(normal, sums).astype(np.float32)
+        model = Additive(means - shares.astype(np.float32) @ vectors, vectors, 0)
+        last, codes = codes, model.assign(points, labels)
+        if (codes == last).all():
+            break
+    return model._replace(error=float(np.square(within).sum(dtype=float) - (vectors * sums).sum()))
 
-    def cluster(points: Array, tries: int) -> KMeans:
-        points = points[permutation(len(points), seed)[:_MOST_FITTED]]
-        distinct = len(np.unique(points, axis=0))
-        return KMeans(min(count, distinct), n_init=tries, random_state=seed % 2**32).fit(points)
 
-    members = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
-    members = [rows for rows in members if len(rows)]
-    points = normalize(features)
-    for rows in members:
-        points[rows] -= points[rows].mean(0)
-    sample = points[permutation(len(points), seed)[:_MOST_FITTED]]
-    points = PCA(min(_DIMENSIONS, *sample.shape), random_state=0).fit(sample).transform(points)
-    common, codes = cluster(points, 10).cluster_centers_, np.zeros(len(labels), np.int32)
-    for rows in members:
-        own = cluster(points[rows], 5)
-        ours, theirs = linear_sum_assignment(cdist(own.cluster_centers_, common, "sqeuclidean"))
-        numbers = np.zeros(count, np.int32)
-        numbers[ours] = theirs
-        codes[rows] = numbers[own.predict(points[rows])]
-    return Column.of([f"{INFERRED}cluster {number + 1}" for number in range(count)], codes)
+def cross_counts(labels: Array, codes: Array, classes: int, count: int) -> Array:
+    """(class, context)."""
+    groups = labels.astype(np.int64) * count + codes
+    return np.bincount(groups, minlength=classes * count).reshape(classes, count)
+
+
+def _k_means(points: Array, count: int, *seeds: int) -> Array:
+    """A few rounds from random images. scikit-learn's takes longer to import than all our fits."""
+    centers = points[permutation(len(points), *seeds)[:count]]
+    for _ in range(_PLAIN_ROUNDS):
+        codes = (points @ centers.T - np.square(centers).sum(1) / 2).argmax(1)
+        sizes = np.maximum(np.bincount(codes, minlength=count), 1).astype(np.float32)
+        centers = _sums(points, codes, count) / sizes[:, None]
+    return codes
+
+
+def _sums(points: Array, codes: Array, count: int) -> Array:
+    ones, starts = np.ones(len(codes), np.float32), np.arange(len(codes) + 1)
+    return csr_array((ones, codes, starts), (len(codes), count)).T @ points
+
+
+def discover_contexts(
+    features: Array, labels: Array, count: int, seed: int = 0, fitted: Array | None = None
+) -> Column:
+    """A context for every row, numbered from the largest, by the best of several fits.
+
+    Args:
+        fitted: The rows to learn from, if not all. The others only join their nearest context.
+    """
+    rows = np.arange(len(labels)) if fitted is None else fitted
+    points, classes = Basis.of(features[rows]).points(features)[:, :-1], int(labels.max()) + 1
+    own, models = (points[rows], labels[rows]), []
+    with progress("Inferring contexts", _TRIES) as advance:
+        for attempt in range(_TRIES):
+            models.append(fit_additive(*own, classes, count, seed, attempt))
+            advance()
+    codes = min(models, key=lambda model: model.error).assign(points, labels)
+    places = np.argsort(np.argsort(-np.bincount(codes[rows], minlength=count), kind="stable"))
+    return Column.of([f"{INFERRED}cluster {place + 1}" for place in places], codes)

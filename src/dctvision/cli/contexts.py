@@ -26,7 +26,7 @@ def contexts(
     Args:
         out: The manifest to write.
     """
-    from dctvision.report.tables import counts_tables
+    from dctvision.report.splits import counts_tables
 
     show(counts_tables(dv.infer_contexts(data, out, overwrite=overwrite, **given(options))))
     notice(f"The manifest is {out}")

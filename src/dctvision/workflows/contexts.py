@@ -1,6 +1,5 @@
 """Giving contexts to data that has none."""
 
-from pathlib import Path
 from typing import Any
 
 from dctvision.base.console import notice
@@ -8,34 +7,55 @@ from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath
 from dctvision.checks.discovery import discover_contexts
 from dctvision.checks.headers import header_contexts, read_headers
+from dctvision.common.arrays import Array
+from dctvision.data.dataset import Dataset
+from dctvision.data.table import Column
 from dctvision.settings.contexts import ContextSettings
 from dctvision.workflows.common import Data, Result, open_data
-from dctvision.workflows.models import fixed_extractor
-from dctvision.workflows.split import check_manifest_name
+from dctvision.workflows.split import claim_manifest
 
 
 def infer_contexts(data: Data, out: StrPath, *, overwrite: bool = False, **options: Any) -> Result:
     """Write a manifest with inferred contexts. Options are those of `ContextSettings`.
 
-    Returns the counts by class and context.
+    Contexts are learnt from the training split alone. Returns the counts by class and context.
     """
     chosen = ContextSettings.load(**options)
-    check_manifest_name(Path(out), overwrite)
     source = open_data(data, chosen).require_labels()
-    from_headers = chosen.source == "headers"
-    vectors, known = (
-        read_headers(source) if from_headers else fixed_extractor(chosen).encode(source)
-    )
-    if not known.any():
-        raise InputError(f"None of the images in {source.name} could be read.")
-    if not known.all():
-        notice(f"Leaving out {sum(~known):,} unreadable files. `dctvision audit` lists them.")
-    source = source.subset(known)
-    if from_headers:
-        column = header_contexts(vectors[known])
+    file = claim_manifest(out, overwrite, source)
+    if chosen.source == "headers":
+        source, headers = _readable(source, *read_headers(source))
+        column = header_contexts(headers)
     else:
-        column = discover_contexts(vectors[known], source.labels, chosen.clusters, chosen.seed)
+        source, column = _from_features(source, chosen)
     labelled = source.with_column("context", column)
-    labelled.save(out)
+    labelled.save(file)
     counts = {"all": labelled.counts().tolist()}
     return {"classes": labelled.classes, "contexts": labelled.context_names, "counts": counts}
+
+
+def _from_features(data: Dataset, chosen: ContextSettings) -> tuple[Dataset, Column]:
+    from dctvision.workflows.models import fixed_extractor
+
+    _training_rows(data, chosen.clusters)  # Before the long part.
+    data, features = _readable(data, *fixed_extractor(chosen).encode(data))
+    rows = _training_rows(data, chosen.clusters)
+    return data, discover_contexts(features, data.labels, chosen.clusters, chosen.seed, rows)
+
+
+def _training_rows(data: Dataset, clusters: int) -> Array:
+    rows = data.rows_of("train")
+    if len(rows) < clusters:
+        raise InputError(
+            f"Contexts are learnt from training images, and {data.name} has {len(rows):,} of them,"
+            f" which is too few for --clusters {clusters}."
+        )
+    return rows
+
+
+def _readable(data: Dataset, vectors: Array, known: Array) -> tuple[Dataset, Array]:
+    if not known.any():
+        raise InputError(f"None of the images in {data.name} could be read.")
+    if not known.all():
+        notice(f"Leaving out {sum(~known):,} unreadable files. `dctvision audit` lists them.")
+    return data.subset(known), vectors[known]
