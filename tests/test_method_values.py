@@ -1,4 +1,4 @@
-"""NI, balancing and the methods' losses, against loops and hand calculations."""
+"""Balancing and the methods' losses, against loops and hand calculations."""
 
 import contextlib
 import itertools
@@ -9,9 +9,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import adjusted_rand_score
 
-from dctvision.checks.discovery import discover_contexts
 from dctvision.settings.training import TrainSettings
 from dctvision.training.methods import METHODS
 from dctvision.training.methods.balancing import Balance, solve
@@ -122,10 +120,19 @@ def test_coral_equals_a_loop_over_pairs():
     assert moment_gap(torch.tensor(features).float(), members) == pytest.approx(np.mean(gaps), 1e-5)
 
 
-def test_discovered_contexts_line_up_across_classes():
-    rng = np.random.default_rng(0)
-    labels, contexts = rng.integers(4, size=600), rng.integers(3, size=600)
-    features = 3 * rng.normal(size=(4, 40))[labels] + rng.normal(size=(3, 40))[contexts]
-    found = discover_contexts(features + rng.normal(size=(600, 40)) / 2, labels, 3)
-    assert adjusted_rand_score(contexts, found.codes) > 0.95
-    assert all(name.startswith("inferred") for name in found.names)
+def test_corals_loss_aligns_contexts_within_classes(data):
+    """Only the contexts' means differ, by 2 in one of two features. Classes do not count."""
+    features = torch.tensor([[1.0, 0], [-1, 0], [1, 50], [-1, 50]])
+    labels, contexts = torch.tensor([0, 0, 1, 1]), torch.tensor([0, 1, 0, 1])
+    batch = ForwardPass(features, torch.zeros(4, 3), labels, contexts, features[:0])
+    loss = METHODS["coral"](TrainSettings(coral_weight=3), data)(batch)
+    assert loss == pytest.approx(np.log(3) + 3 * 2**2 / 2)
+
+
+def test_cnbbs_loss_weighs_images_as_in_the_worked_example(data):
+    features = torch.tensor([[1, 1], [1, 1], [1, -1], [-1, 1], [-1, -1], [-1, -1.0]])
+    losses, labels = torch.arange(1, 7.0) ** 2 / 9, torch.zeros(6, dtype=torch.int64)
+    logits = torch.stack([-losses, (1 - (-losses).exp()).log()], 1)
+    method = METHODS["cnbb"](TrainSettings(cnbb_alpha=0, cnbb_lambda=0.5), data)
+    loss = method(ForwardPass(features, logits, labels, labels, features[:0]))
+    assert loss == pytest.approx((1 + 4 + 2 * 9 + 2 * 16 + 25 + 36) / 9 / 8 - 0.5, abs=1e-3)

@@ -84,12 +84,13 @@ def discover_contexts(
         fitted: The rows to learn from, if not all. The others only join their nearest context.
     """
     rows = np.arange(len(labels)) if fitted is None else fitted
-    points, classes = Basis.of(features[rows]).points(features)[:, :-1], int(labels.max()) + 1
-    own, models = (points[rows], labels[rows]), []
+    basis, classes, models = Basis.of(features[rows]), int(labels.max()) + 1, []
+    points = np.ascontiguousarray(basis.points(features[rows])[:, :-1])
     with progress("Inferring contexts", _TRIES) as advance:
         for attempt in range(_TRIES):
-            models.append(fit_additive(*own, classes, count, seed, attempt))
+            models.append(fit_additive(points, labels[rows], classes, count, seed, attempt))
             advance()
-    codes = min(models, key=lambda model: model.error).assign(points, labels)
+    best = min(models, key=lambda model: model.error)
+    codes = best.assign(basis.points(features)[:, :-1], labels)
     places = np.argsort(np.argsort(-np.bincount(codes[rows], minlength=count), kind="stable"))
     return Column.of([f"{INFERRED}cluster {place + 1}" for place in places], codes)

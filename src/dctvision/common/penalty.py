@@ -1,6 +1,6 @@
 """Choosing the penalty of a linear head by cross-validation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from dctvision.common.arrays import Array
 from dctvision.common.linear import Problem
-from dctvision.common.seeds import permutation, place_in_group
+from dctvision.common.seeds import permutation
 
 PENALTIES = tuple(10 ** (-half / 2) for half in range(-1, 15))
 FOLDS = 5
@@ -38,41 +38,49 @@ class Folds:
     """Heads that each leave out one fold. Each fit starts from the last one."""
 
     def __init__(self, problem: Problem, seed: int = 0, enough: int = _ENOUGH_HELD_OUT) -> None:
-        groups = problem.labels.astype(np.int64) * len(problem.offsets) + problem.contexts
-        order = np.lexsort((place_in_group(groups, seed), groups))
-        self._folds = np.argsort(order) % FOLDS  # Every group is spread evenly.
-        count = min(FOLDS, len(groups), -(-FOLDS * enough // len(groups)))
+        order = np.lexsort((permutation(len(problem.labels), seed), problem.labels))
+        self._folds = np.argsort(order) % FOLDS  # Every class is spread evenly.
+        count = min(FOLDS, len(order), -(-FOLDS * enough // len(order)))
         self.rows = np.flatnonzero(self._folds < count)
         self._problem = problem
         self._solutions: list[Array | None] = [None] * count
 
+    def each(self, penalty: float, on_step: OnStep = lambda: None) -> Iterator[tuple[Array, Array]]:
+        """Yields each fold's rows, and their logits from the head that left them out."""
+        for fold, start in enumerate(self._solutions if len(self._folds) > 1 else ()):
+            rest, rows = (
+                self._problem.take(self._folds != fold),
+                np.flatnonzero(self._folds == fold),
+            )
+            found = rest.solve(penalty, start, tolerance=_ROUGH, on_step=on_step)
+            self._solutions[fold] = found
+            yield rows, self._problem.points[rows] @ found.T
+
     def logits(self, penalty: float, on_step: OnStep = lambda: None) -> Array:
         """(row of `rows`, class)."""
-        problem, folds = self._problem, self._folds
-        logits = np.zeros((len(self.rows), problem.classes), np.float32)
-        for fold, start in enumerate(self._solutions if len(folds) > 1 else ()):
-            rest = problem.take(folds != fold)
-            found = rest.solve(penalty, start, tolerance=_ROUGH, on_step=on_step)
-            logits[folds[self.rows] == fold] = problem.points[folds == fold] @ found.T
-            self._solutions[fold] = found
+        logits = np.zeros((len(self.rows), self._problem.classes), np.float32)
+        for rows, part in self.each(penalty, on_step):
+            logits[np.searchsorted(self.rows, rows)] = part
         return logits
 
 
-def brier_score(logits: Array, labels: Array, weights: Array) -> float:
-    """At the best temperature, since a strong penalty's timid logits cost no accuracy.
+def brier_losses(logits: Array, labels: Array, weights: Array) -> Array:
+    """Each image's, at the best temperature, since a strong penalty's timid logits cost nothing.
 
-    It ranks heads as accuracy does, with much less noise, and a wrong label's cost is bounded.
-    Of heads that make no mistake, it prefers the one that needs its temperature least.
+    Their mean ranks heads as accuracy does, with much less noise, and a wrong label's cost is
+    bounded. Of heads that make no mistake, it prefers the one that needs its temperature least.
     """
     scaled, truth = np.ascontiguousarray(logits.T), (labels, np.arange(len(labels)))
 
-    def at(log_scale: float) -> float:
+    def at(log_scale: float) -> Array:
         errors = softmax(scaled * np.float32(np.exp(log_scale)), 0)
         errors[truth] -= 1
-        score = np.average(np.square(errors).sum(0), weights=weights)
-        return float(score + _TIE_BREAK * log_scale**2)
+        return np.square(errors).sum(0) + _TIE_BREAK * log_scale**2
 
-    return float(minimize_scalar(at, bounds=(-3, 6), options={"xatol": 0.03}).fun)
+    def mean_at(log_scale: float) -> float:
+        return float(np.average(at(log_scale), weights=weights))
+
+    return at(minimize_scalar(mean_at, bounds=(-3, 6), options={"xatol": 0.03}).x)
 
 
 def tune(
@@ -86,7 +94,8 @@ def tune(
     folds, least, since = Folds(problem, seed), np.inf, 0
     for penalty in PENALTIES:
         logits, since = folds.logits(penalty, on_step), since + 1
-        score = brier_score(logits, problem.labels[folds.rows], importance[folds.rows])
+        labels, weights = problem.labels[folds.rows], importance[folds.rows]
+        score = np.average(brier_losses(logits, labels, weights), weights=weights)
         if score < least - 1e-5:
             best, least, since = Tuned(penalty, folds.rows, logits), score, 0
         if since == _PATIENCE:

@@ -79,7 +79,7 @@ class Method(nn.Module):
     def end_step(self) -> None:
         """Called after the last micro-batch of each step."""
 
-    def finish(self, head: nn.Linear, features_of: FeaturesOf, val: Dataset | None = None) -> None:
+    def finish(self, head: nn.Linear, features_of: FeaturesOf) -> None:
         """Change the chosen checkpoint's head."""
 
     @property

@@ -58,7 +58,7 @@ class Crlr(Method, name="crlr"):
     def solve(self, head: nn.Linear, features_of: FeaturesOf) -> None:
         """`finish` does all the work."""
 
-    def finish(self, head: nn.Linear, features_of: FeaturesOf, val: Dataset | None = None) -> None:
+    def finish(self, head: nn.Linear, features_of: FeaturesOf) -> None:
         features, rows = read_features(features_of, self.data)
         mean, spread = features.mean(0), features.std(0)
         spread[spread < 1e-6] = 1

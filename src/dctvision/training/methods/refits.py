@@ -52,7 +52,7 @@ class Dfr(Method, name="dfr"):
         if not self.settings.freeze:  # Otherwise nothing would ever use this head.
             super().solve(head, features_of)
 
-    def finish(self, head: nn.Linear, features_of: FeaturesOf, val: Dataset | None = None) -> None:
+    def finish(self, head: nn.Linear, features_of: FeaturesOf) -> None:
         refit = Balanced(self.settings, self.held_out)
         refit.solve(head, features_of)
         self.account = refit.account
@@ -73,7 +73,7 @@ class Afr(Method, name="afr"):
     def check(settings: TrainSettings, data: Dataset) -> None:
         _require_spare("afr", data, data.counts().sum(1))
 
-    def finish(self, head: nn.Linear, features_of: FeaturesOf, val: Dataset | None = None) -> None:
+    def finish(self, head: nn.Linear, features_of: FeaturesOf) -> None:
         features, rows = read_features(features_of, self.held_out)
         weight, bias = (each.detach().cpu().numpy() for each in (head.weight, head.bias))
         logits, labels = features @ weight.T + bias, self.held_out.labels[rows]

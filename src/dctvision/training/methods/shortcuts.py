@@ -1,0 +1,90 @@
+"""Judging, from training features alone, whether there is a shortcut to correct for.
+
+Clusters can be found in any data, and correcting for the wrong ones costs accuracy. So every
+correction is first tried out by cross-validation. The constants were fixed on development data,
+as docs/context-shift.md describes.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from dctvision.common.arrays import Array
+from dctvision.common.linear import Problem
+from dctvision.common.penalty import OnStep, brier_losses, tune
+from dctvision.training.methods.corrections import (
+    Correction,
+    context_odds,
+    for_contexts,
+    for_imbalance,
+    for_unusual_images,
+)
+
+_FULL_BRIER_GAIN, _FULL_ACCURACY_GAIN, _FULL_Z = 0.04, 0.03, 2.3  # Together they earn full trust.
+_LEAST_TRUST = 0.55
+_NEARLY_ALL, _NO_LOSS = 0.97, 0.003
+
+
+class Verdict(NamedTuple):
+    corrected_for: Literal["nothing", "contexts", "unusual images"]
+    trust: float
+    """The share of the correction to apply."""
+    plain_accuracy: float
+    corrected_accuracy: float
+    """Both on held-out training images. For contexts, those weigh as if classes had the same."""
+
+
+def judge(plain: Problem, seed: int, on_step: OnStep) -> tuple[Verdict, Correction]:
+    """The verdict, and its correction for these images."""
+    base = for_imbalance(plain.labels, plain.classes)
+    _, rows, usual = tune(base.applied(plain), base.importance, seed, on_step)
+    labels = plain.labels[rows]
+
+    def try_out(correction: Correction) -> tuple[Array, Array, float, float]:
+        logits = tune(correction.applied(plain), correction.importance, seed, on_step).logits
+        weights = correction.importance[rows] / correction.importance[rows].sum()
+        before, after = (float(weights @ (each.argmax(1) == labels)) for each in (usual, logits))
+        return logits, weights, before, after
+
+    odds, kinds = context_odds(plain, seed, on_step)
+    tried, weights, *accuracies = try_out(for_contexts(plain, odds, kinds))
+    if (trust := trust_in(tried, usual, labels, weights)) >= _LEAST_TRUST:
+        return Verdict("contexts", trust, *accuracies), for_contexts(plain, trust * odds, kinds)
+    # With hardly a mistake, there are too few counter-examples to show a shortcut, and too few
+    # wrong labels to fear. Weights can then show no gain, so they need only cost nothing.
+    if (usual.argmax(1) == labels).mean() >= _NEARLY_ALL:
+        *_, before, after = try_out(unusual := for_unusual_images(plain, seed, on_step))
+        if after >= before - _NO_LOSS:
+            return Verdict("unusual images", 1.0, before, after), unusual
+    return Verdict("nothing", 0.0, *accuracies), base
+
+
+def carry_out(verdict: Verdict, plain: Problem, seed: int, on_step: OnStep) -> Correction:
+    """The correction that a verdict on a sample calls for, for all the images."""
+    if verdict.corrected_for == "unusual images":
+        return for_unusual_images(plain, seed, on_step)
+    odds, kinds = context_odds(plain, seed, on_step)
+    return for_contexts(plain, verdict.trust * odds, kinds)
+
+
+def trust_in(corrected: Array, usual: Array, labels: Array, weights: Array) -> float:
+    """At most 1, from two heads' held-out logits and weights that cut class off from context.
+
+    A true shortcut gives a large gain there, and mere kinds of image within a class a small one.
+    Wrong labels look like a context that contradicts the label. They give a gain in the Brier score
+    but none in accuracy, since no head can learn them.
+    """
+    gains = brier_losses(usual, labels, weights) - brier_losses(corrected, labels, weights)
+    gain = weights @ gains
+    z = gain / max(np.linalg.norm(weights * (gains - gain)), 1e-12)
+    soft_gain = weights @ (_softly_right(corrected, labels) - _softly_right(usual, labels))
+    return float(min(gain / _FULL_BRIER_GAIN, soft_gain / _FULL_ACCURACY_GAIN, z / _FULL_Z, 1))
+
+
+def _softly_right(logits: Array, labels: Array) -> Array:
+    """1 if right and 0 if wrong, but between them for a close call, which makes it less noisy."""
+    truth, others = (np.arange(len(labels)), labels), logits.copy()
+    others[truth] = -np.inf
+    margins = logits[truth] - others.max(1)
+    return expit(4 * margins / (np.abs(margins).mean() or 1))
