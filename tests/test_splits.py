@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import dctvision as dv
-from dctvision.data.table import Column, Table, texts
+from dctvision.data.table import Column, Table, Texts
 from dctvision.settings.comparison import CompareSettings
 from dctvision.settings.data import DataSettings
 from dctvision.settings.splitting import SplitSettings
@@ -38,7 +38,7 @@ def grid(counts):
 
 
 def with_columns(data, **columns):
-    extras = {name: texts(list(map(str, values))) for name, values in columns.items()}
+    extras = {name: Texts.of(Column.of(list(map(str, values)))) for name, values in columns.items()}
     return data._with_table(Table(data.paths, data.table.columns, extras))
 
 

@@ -9,7 +9,8 @@ from dctvision.checks.inspection import Inspection
 from dctvision.checks.labels import LabelRanking
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
-from dctvision.data.manifest import as_text, write_manifest
+from dctvision.data.saving import write_manifest
+from dctvision.data.spreadsheets import as_text
 from dctvision.data.table import SPLITS
 from dctvision.splits.likeness import first_alike
 

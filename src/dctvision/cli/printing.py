@@ -45,7 +45,7 @@ def show(tables: Iterable["TextTable"], lines: Iterable[str] = ()) -> None:
 
 def show_predictions(blocks: Iterable[list["Prediction"]]) -> tuple[int, int]:
     """Print each block as it comes. Return the numbers of rows and of failed files."""
-    from dctvision.data.manifest import as_text, path_as_text
+    from dctvision.data.spreadsheets import as_text, path_as_text
 
     sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
     writer, written, failed = csv.writer(sys.stdout, lineterminator="\n"), 0, 0

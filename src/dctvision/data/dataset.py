@@ -3,50 +3,77 @@
 import copy
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from dctvision.base.errors import InputError, unknown
 from dctvision.base.files import StrPath
 from dctvision.common.arrays import Array
-from dctvision.data.folders import UNLABELLED, read_folder
-from dctvision.data.manifest import read_manifest, write_manifest
-from dctvision.data.nico_lists import find_lists, read_lists
-from dctvision.data.table import SPLIT_NAMES, SPLITS, Column, Table, texts
-from dctvision.sources.listing import image_folders
-from dctvision.sources.paths import Paths, PathsBuilder
+from dctvision.data.choices import Choices
+from dctvision.data.labels import one_spelling
+from dctvision.data.objects import read_object
+from dctvision.data.reading import read_location
+from dctvision.data.roles import reassigned
+from dctvision.data.saving import write_manifest
+from dctvision.data.split_names import split_called
+from dctvision.data.table import SPLITS, Column, Table, some, texts
+from dctvision.sources.locations import shown
+from dctvision.sources.opening import open_source
+from dctvision.sources.paths import Paths
 from dctvision.sources.source import Source
 
 _MOST_GROUPS = 10_000_000
+_USUAL_ADVICE = (
+    "Give each class a folder, or pass a manifest: a CSV file with the columns path,label. If the"
+    " files' names start with their class, pass --layout prefix."
+)
 
 
 class Dataset:
     """Paths and labels. It opens no image; a `Loader` does.
 
     Args:
-        source: A folder, a manifest, or a list of files and folders, which have no labels.
-        layout: What a folder's levels are, as in `class/context` or `context/class`.
+        source: A folder, a manifest, an archive, shards or a pattern, on a disk or at a URL. Or a
+            DataFrame, a Hugging Face data set, an `ImageFolder`, or another `Dataset`. Or a list
+            of files, folders and bytes, which have no labels.
+        layout: What a folder's levels are, as in `class/context`, `context/class` or `leaf`.
         split: Keep only `train`, `val` or `test`.
         classes: Number the labels by this list, such as a model's. By default they are sorted.
-        context: The manifest's column to use as the context, or `none` to ignore contexts.
+        context: The column to use as the context, or `none` to ignore contexts.
+        label: The column to use as the label, or `none` to ignore labels.
+        images: The folder that holds a manifest's images.
     """
+
+    name: str
+    table: Table
+    _choices: Choices
 
     def __init__(
         self,
-        source: StrPath | Iterable[StrPath],
+        source: "StrPath | Dataset | Iterable[Any]",
         layout: str | None = None,
         *,
         split: str | None = None,
         classes: Sequence[str] | None = None,
         context: str | None = None,
+        label: str | None = None,
+        images: StrPath | None = None,
     ) -> None:
-        if isinstance(source, str | os.PathLike):
-            self.name = os.fspath(source)
-            self.table = _read(Path(source).expanduser(), layout, context)
+        folder = None if images is None else os.fspath(images)
+        choices = Choices(layout, label, context, folder, split, tuple(classes or ()))
+        self._choices = choices
+        if isinstance(source, Dataset):
+            self.name, self._choices = source.name, source._choices
+            self.table = reassigned(source.name, source.table, choices.beyond(source._choices))
+        elif isinstance(source, str | os.PathLike):
+            self.name, self.table = shown(source), read_location(os.fspath(source), choices)
         else:
-            self.name, self.table = "the list of images", _read_paths(source)
+            self.name, self.table = read_object(source, choices)
+        for role in filter(choices.ignores, ("label", "context", "split")):
+            self.table = self.table.with_column(role, None)
         if not len(self):
             raise InputError(f"There are no images in {self.name}.")
         if split is not None:
@@ -67,7 +94,7 @@ class Dataset:
     @property
     def source(self) -> Source:
         """What reads these rows' bytes."""
-        return Source(self.paths)
+        return open_source(self.paths)
 
     @property
     def classes(self) -> list[str]:
@@ -117,18 +144,31 @@ class Dataset:
         return ["path", *self.table.columns, *self.table.extras]
 
     def column(self, name: str) -> Array:
-        """A column as an array with a string for each row. The name's case does not matter."""
+        """A column as an array with a string for each row."""
+        name = self.column_called(name)
+        if column := self.table.columns.get(name):
+            return texts(column.names)[column.codes]
+        return texts(list(self.paths)) if name == "path" else self.table.extras[name].values()
+
+    def column_called(self, name: str) -> str:
+        """A column's exact name, given one whose case may differ."""
         names = self.column_names
         name = name if name in names else {n.lower(): n for n in names}.get(name.lower(), name)
         if name not in names:
             raise unknown(f"column in {self.name}", name, names)
-        if column := self.table.columns.get(name):
-            return texts(column.names)[column.codes]
-        return texts(list(self.paths)) if name == "path" else self.table.extras[name]
+        return name
+
+    def reads(self, file: Path) -> bool:
+        """Whether the data came from this file: a manifest, an archive or an image."""
+        if not file.is_file():
+            return False
+        if any(os.path.exists(each) and file.samefile(each) for each in self.table.files):
+            return True
+        return self.paths.holds(file)
 
     def rows_of(self, split: str) -> Array:
         """The rows of a split. Without splits, every row is for training."""
-        if (name := SPLIT_NAMES.get(split.lower())) is None:
+        if (name := split_called(split)) is None:
             raise unknown("split", split, SPLITS)
         column = self.table.columns.get("split", Column(np.zeros(len(self), int), ["train"]))
         return np.flatnonzero(column.renamed([name]).codes == 0)
@@ -144,8 +184,7 @@ class Dataset:
         return self._with_table(self.table.take(np.asarray(rows)))
 
     def with_column(self, key: str, column: Column | None) -> Self:
-        columns = {k: c for k, c in (self.table.columns | {key: column}).items() if c is not None}
-        return self._with_table(Table(self.paths, columns, self.table.extras))
+        return self._with_table(self.table.with_column(key, column))
 
     def with_splits(self, splits: Array) -> Self:
         """Assign each row by its place in (train, val, test). Rows of -1 are left out."""
@@ -154,19 +193,17 @@ class Dataset:
     def with_classes(self, classes: Sequence[str]) -> Self:
         """Number the labels by name, as in `classes`."""
         labels = self.require_labels().table.columns["label"]
+        if not set(labels.names) <= set(classes):
+            labels = replace(labels, names=one_spelling(labels.names, classes))
         if strangers := sorted(set(labels.used()) - set(classes)):
-            known = ", ".join(classes[:10]) + ", ..." * (len(classes) > 10)
             raise InputError(
-                f"{self.name} has the class {strangers[0]!r}, which is not among {known}."
+                f"{self.name} has the class {strangers[0]!r}, which is not among {some(classes)}."
             )
         return self.with_column("label", labels.renamed(list(classes)))
 
     def require_labels(self) -> Self:
         if not self.classes:
-            raise InputError(
-                f"{self.name} has no labels. Give each class a folder, or pass a manifest: a CSV"
-                " file with the columns path,label."
-            )
+            raise InputError(f"{self.name} has no labels. {self.table.advice or _USUAL_ADVICE}")
         return self
 
     def save(self, file: StrPath, **extra_columns: Iterable[str]) -> None:
@@ -180,43 +217,3 @@ class Dataset:
         other = copy.copy(self)
         other.table = table
         return other
-
-
-def _read(source: Path, layout: str | None, context: str | None) -> Table:
-    if not source.exists():
-        raise InputError(f"{source} does not exist.")
-    column = None if context == UNLABELLED else context
-    if _is_waterbirds(source):
-        source = source / "metadata.csv"
-    if source.is_file() and source.suffix.lower() != ".txt":
-        table = read_manifest(source, column)
-    elif column not in (None, "context"):
-        raise InputError(f"--context names a manifest's column, and {source} is not a manifest.")
-    elif lists := [source] if source.is_file() else find_lists(source):
-        table = read_lists(lists)
-    else:
-        table = read_folder(source, layout)
-    if context == UNLABELLED:
-        table.columns.pop("context", None)
-    return table
-
-
-def _is_waterbirds(folder: Path) -> bool:
-    """Its folders are species; its labels are in its metadata."""
-    metadata = folder / "metadata.csv"
-    if not metadata.is_file():
-        return False
-    with metadata.open("rb") as file:
-        return b"img_filename" in file.readline(1000)
-
-
-def _read_paths(sources: Iterable[StrPath]) -> Table:
-    paths: list[str] = []
-    for source in map(str, sources):
-        if "\0" in source:
-            raise InputError(f"{source!r} is not a path.")
-        if os.path.isdir(source):
-            paths += [path for _, images in image_folders(source) for path in images]
-        else:
-            paths.append(os.path.abspath(source))
-    return Table(PathsBuilder().extend(paths).finish())

@@ -1,105 +1,108 @@
 """Reading labels, contexts and splits from the names of folders."""
 
-import os
-from dataclasses import dataclass
-from pathlib import Path
+import re
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
-from dctvision.base.console import notice, progress
+from dctvision.base.console import notice
 from dctvision.base.errors import InputError
-from dctvision.data.table import SPLIT_NAMES, Column, Table, in_order, tidy
-from dctvision.sources.listing import Parts, image_folders
-from dctvision.sources.paths import PathsBuilder
+from dctvision.data.choices import NONE
+from dctvision.data.folder_splits import take_splits
+from dctvision.data.split_names import split_in
+from dctvision.data.strays import unreadable_classes, without_copies, without_unlabelled
+from dctvision.data.table import Column, Table, in_order, some
+from dctvision.data.tree import Folder, Tree, count, folder_name, rows_in
+from dctvision.sources.files import children
+from dctvision.sources.listing import image_folders
+from dctvision.sources.locations import join, name_of, parent
 
-UNLABELLED = "none"
+_LEAF, _PREFIX = "leaf", "prefix"
 _LEVELS = ("class", "context", "superclass")
 _NICO_SUPERCLASSES = {"animal", "animals", "vehicle", "vehicles"}
+_NUMBERED = re.compile(r"(.*?[^\W\d_])[\W_]*\d.*")  # The class in `great_pyrenees_12.jpg`.
 
 
-@dataclass
-class _Folder:
-    parts: Parts  # Its names below the root, less the levels that have been dealt with.
-    rows: range
-    split: str = ""
+class Reading(NamedTuple):
+    table: Table
+    notes: list[str]
+    """What was left out, to be said if this reading is the one that is used."""
+
+    def announced(self) -> Table:
+        for note in self.notes:
+            notice(note)
+        return self.table
 
 
-def read_folder(root: Path, layout: str | None) -> Table:
-    """List a folder. `layout` names its levels, or is `none` to take the images alone."""
-    paths, folders, count = PathsBuilder(), [], 0
-    with progress(f"Listing {root}") as advance:
-        for parts, images in image_folders(str(root)):
-            paths.extend(images)
-            folders.append(_Folder(tuple(map(_name, parts)), range(count, count + len(images))))
-            count += len(images)
-            advance(len(images))
-    table = Table(paths.finish())
-    if layout == UNLABELLED or not folders:
-        return table
-    _take_splits(root, folders)
-    folders = _without_strays(root, folders)
-    levels = _levels(root, folders, layout)
-    sizes = [len(folder.rows) for folder in folders]
-    if sum(sizes) < count:
-        table = table.take(np.concatenate([np.arange(f.rows.start, f.rows.stop) for f in folders]))
-    values = {key: [folder.parts[level] for folder in folders] for key, level in levels.items()}
+def read_tree(tree: Tree, layout: str | None) -> Reading:
+    """`layout` names the levels, or is `leaf`, `prefix`, or `none` to take the images alone."""
+    layout = layout and layout.lower()
+    if layout == NONE or not tree.folders:
+        return Reading(Table(tree.paths), [])
+    in_splits = take_splits(tree.root, tree.folders)
+    originals = without_copies(in_splits)
+    folders = originals if layout == _PREFIX else without_unlabelled(originals)
+    notes = [
+        *_left_out(tree, tree.folders, in_splits, "they are in no split's folder"),
+        *_left_out(tree, in_splits, originals, "they lie in a second copy of the class folders"),
+        *_left_out(tree, originals, folders, "they are in no class's folder"),
+    ]
+    paths = tree.paths if len(folders) == len(tree.folders) else tree.paths.take(rows_in(folders))
+    values = {} if layout == _PREFIX else _values(tree.root, folders, layout)
+    if "label" in values:
+        classes = dict(zip(folders, values["label"], strict=True))
+        notes += [f"Leaving out a class: {each}." for each in unreadable_classes(tree, classes)]
     if folders[0].split:
         values["split"] = [folder.split for folder in folders]
-    owner = np.repeat(np.arange(len(folders)), sizes)
+    owner = np.repeat(np.arange(len(folders)), [len(folder.rows) for folder in folders])
     columns = {key: Column.of(names, owner) for key, names in values.items()}
-    if levels == {"label": 0} and root.resolve().name.lower() in SPLIT_NAMES:
-        classes = in_order([*columns["label"].names, *_classes_of_other_splits(root)])
-        columns["label"] = columns["label"].renamed(classes)
-    return Table(table.paths, columns)
+    if layout == _PREFIX:
+        columns = {"label": Column.of([_prefix(path) for path in paths])} | columns
+    elif list(columns) == ["label"] and split_in(name_of(tree.root)):
+        names = columns["label"].names
+        columns["label"] = columns["label"].renamed(in_order(names + _in_other_splits(tree, names)))
+    return Reading(Table(paths, columns), notes)
 
 
-def _name(folder: str) -> str:
-    return tidy(os.fsencode(folder).decode(errors="backslashreplace"))
+def _left_out(tree: Tree, before: list[Folder], after: list[Folder], reason: str) -> list[str]:
+    kept = {folder.rows for folder in after}
+    lost = [folder for folder in before if folder.rows not in kept]
+    where = some([folder.location[len(tree.root) + 1 :] or "." for folder in lost], 3)
+    return [f"Leaving out {count(lost):,} images of {tree.root}, as {reason}: {where}"] * bool(lost)
 
 
-def _take_splits(root: Path, folders: list[_Folder]) -> None:
-    """Find a level with only the names of splits. One among others may be a class: trains."""
-    for level in range(max(len(folder.parts) for folder in folders)):
-        names = {folder.parts[level] for folder in folders if len(folder.parts) > level}
-        others = sorted(name for name in names if name.lower() not in SPLIT_NAMES)
-        holds_classes = any(len(folder.parts) > level + 1 for folder in folders)
-        if not others and (len(names) > 1 or holds_classes):
-            for folder in folders:
-                if len(folder.parts) > level:
-                    folder.split = SPLIT_NAMES[folder.parts[level].lower()]
-                    folder.parts = folder.parts[:level] + folder.parts[level + 1 :]
-            return
-        is_classes = len(others) > len(names) - len(others) and not holds_classes
-        if len(names) - len(others) > 1 and not is_classes:
-            raise InputError(
-                f"{root} has folders for splits, and beside them {others[0]!r}. Move that away, or"
-                " pass one split's folder."
-            )
+def _prefix(path: str) -> str:
+    if match := _NUMBERED.fullmatch(name_of(path).rpartition(".")[0]):
+        return folder_name(match[1])
+    raise InputError(f"{path} does not fit --layout prefix, which reads names such as cat_12.jpg.")
 
 
-def _without_strays(root: Path, folders: list[_Folder]) -> list[_Folder]:
-    """Images beside the class folders, or beside the splits, have no label."""
-    has_classes, has_splits = any(f.parts for f in folders), any(f.split for f in folders)
-    kept = [f for f in folders if bool(f.parts) == has_classes and bool(f.split) == has_splits]
-    if strays := sum(len(f.rows) for f in folders) - sum(len(f.rows) for f in kept):
-        notice(f"Leaving out {strays:,} images of {root} that are in no class's folder.")
-    return kept or folders
+def _values(root: str, folders: list[Folder], layout: str | None) -> dict[str, list[str]]:
+    """Each folder's label, and its context."""
+    if not any(folder.parts for folder in folders):
+        if layout:
+            raise InputError(f"{root} has no class folders, so --layout {layout} cannot act.")
+        return {}
+    levels = {"label": -1} if layout == _LEAF else _levels(root, folders, layout)
+    return {key: [folder.parts[level] for folder in folders] for key, level in levels.items()}
 
 
-def _levels(root: Path, folders: list[_Folder], layout: str | None) -> dict[str, int]:
+def _levels(root: str, folders: list[Folder], layout: str | None) -> dict[str, int]:
     """Which level holds the label, and which the context."""
     depth = max(len(folder.parts) for folder in folders)
-    if depth == 0:
-        return {}
     shallowest = min(folders, key=lambda folder: len(folder.parts))
     names = [
         {f.parts[level] if len(f.parts) > level else None for f in folders}
         for level in range(depth)
     ]
     varying = [level for level in range(depth) if len(names[level]) > 1] or [0]
-    roles = (layout or _guess_layout(root, folders, varying, names)).lower().split("/")
+    roles = (layout or _guess_layout(root, folders, varying, names)).split("/")
     if "class" not in roles or len(set(roles)) < len(roles) or not set(roles) <= set(_LEVELS):
-        raise InputError(f"--layout is {layout!r}; it must be like class/context or context/class.")
+        raise InputError(
+            f"--layout is {layout!r}; it must be leaf, prefix, or like class/context or"
+            " context/class."
+        )
     chosen = range(len(roles)) if len(varying) < len(roles) == depth else varying[: len(roles)]
     if len(chosen) < len(roles) or chosen[-1] >= len(shallowest.parts):
         where = "/".join(shallowest.parts)
@@ -109,29 +112,34 @@ def _levels(root: Path, folders: list[_Folder], layout: str | None) -> dict[str,
 
 
 def _guess_layout(
-    root: Path, folders: list[_Folder], varying: list[int], names: list[set[str | None]]
+    root: str, folders: list[Folder], varying: list[int], names: list[set[str | None]]
 ) -> str:
-    shallow = sum(len(f.rows) for f in folders if len(f.parts) == varying[0] + 1)
-    if len(varying) == 1 or 2 * shallow >= sum(len(f.rows) for f in folders):
+    shallow = count(folder for folder in folders if len(folder.parts) == varying[0] + 1)
+    if len(varying) == 1 or 2 * shallow >= count(folders):
         return "class"  # Albums within a class's folder belong to that class.
-    above = [{part.lower()} for part in root.resolve().parts[-2:]]
+    root_parts = root.lower().split("/")
+    above = [{part} for part in root_parts[-2:]]
     above += [{str(name).lower() for name in level} for level in names[: varying[-2]]]
-    is_nico = len(varying) == 3 or "nico" in "/".join(root.resolve().parts[-3:]).lower()
+    is_nico = len(varying) == 3 or any("nico" in part for part in root_parts[-3:])
+    is_nico |= any("nico" in str(name).lower() for level in names[: varying[0]] for name in level)
     if is_nico and len(varying) <= 3 and any(level <= _NICO_SUPERCLASSES for level in above):
         return "/".join(["superclass", "class", "context"][-len(varying) :])
     example = "/".join(max(folders, key=lambda folder: len(folder.parts)).parts)
     more = "superclass/class/context" if len(varying) > 2 else "class"
     raise InputError(
         f"{root} has several levels of folders, as in {example!r}. Say which is which with"
-        f" --layout class/context, --layout context/class or --layout {more}."
+        f" --layout class/context, --layout context/class or --layout {more}. With --layout leaf,"
+        " each image's own folder is its class."
     )
 
 
-def _classes_of_other_splits(root: Path) -> list[str]:
+def _in_other_splits(tree: Tree, classes: list[str]) -> list[str]:
     """So that `val/` numbers its classes as `train/` does, even if it lacks one."""
-    splits = [p for p in root.resolve().parent.iterdir() if p.name.lower() in SPLIT_NAMES]
-    folders = [p for split in splits if split.is_dir() for p in split.glob("[!.]*/")]
-    ours = {_name(p.name) for p in root.glob("[!.]*/")}
-    others = [p for p in folders if p.is_dir() and p.name != "__MACOSX"]
-    related = {p.parent for p in others if _name(p.name) in ours}
-    return [_name(p.name) for p in others if p.parent in related and any(image_folders(str(p)))]
+    found, above = list[str](), parent(tree.root)
+    with suppress(PermissionError):
+        for split in (join(above, name) for name in children(above).folders if split_in(name)):
+            names = children(split).folders
+            if split != tree.root and not set(map(folder_name, names)).isdisjoint(classes):
+                new = [name for name in names if folder_name(name) not in classes]
+                found += [folder_name(n) for n in new if any(image_folders(join(split, n)))]
+    return found

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 
-from dctvision.data.manifest import as_text
+from dctvision.data.spreadsheets import as_text
 from dctvision.report.comparisons import paper_table
 from dctvision.report.tables import percent
 from dctvision.scores.results import Comparison, Estimate

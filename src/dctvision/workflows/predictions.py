@@ -12,7 +12,7 @@ from dctvision.base.errors import InputError
 from dctvision.base.files import replacing
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
-from dctvision.data.manifest import as_text
+from dctvision.data.spreadsheets import as_text
 from dctvision.data.table import NUMBER, tidy
 from dctvision.training.inference import Outputs
 from dctvision.workflows.path_matching import match_paths

@@ -1,0 +1,150 @@
+"""Finding the folders that are splits. A name is not enough: `bullet_train` is a class."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from dctvision.base.errors import InputError
+from dctvision.data.split_names import rest_of, split_called, split_in, words
+from dctvision.data.tree import Folder, count
+from dctvision.sources.listing import Parts
+
+CONTAINERS = frozenset(
+    "images image imgs img jpg jpegs jpegimages pictures pics photos files data dataset all".split()
+)
+_ASIDE = frozenset(
+    "pred predict prediction predictions inference unlabelled unlabeled unknown sample samples"
+    " example examples demo assets docs extra output outputs results plots figures masks".split()
+)
+
+Below = dict[str, list[Folder]]  # The folders under each name in one folder.
+
+
+def take_splits(root: str, folders: list[Folder]) -> list[Folder]:
+    """Turn a level of the folders into their split. Those in no split are not returned."""
+    for level in range(max(len(folder.parts) for folder in folders)):
+        if found := _at_level(root, folders, level):
+            return _unwrapped(_with_inner_splits(found))
+    return folders
+
+
+def is_aside(name: str) -> bool:
+    """Whether a folder's name says that its images are no class, as `seg_pred` does."""
+    return not _ASIDE.isdisjoint(words(name)) and _ASIDE.issuperset(rest_of(name).split())
+
+
+def _at_level(root: str, folders: list[Folder], level: int) -> list[Folder]:
+    parents: dict[Parts, Below] = defaultdict(lambda: defaultdict(list))
+    for folder in folders:
+        if len(folder.parts) > level:
+            parents[folder.parts[:level]][folder.parts[level]].append(folder)
+    splits = {top: _several_splits(below, level) for top, below in parents.items()}
+    is_sure = any(splits.values())
+    for top, below in parents.items():
+        if not splits[top] and (is_sure or len(parents) == 1 or _all_splits(parents)):
+            splits[top] = _one_split(below, level)
+    found = [
+        _in_split(folder, level, *splits[top][name])
+        for top, below in parents.items()
+        for name in splits[top]
+        for folder in below[name]
+    ]
+    if level and found and 2 * count(found) < count(folders):
+        if is_sure and any(len(folder.parts) > level for folder in found):
+            where = "/".join(next(top for top in splits if splits[top]))
+            raise InputError(
+                f"{root} has splits in {where!r}, and most of its images elsewhere. Pass the one"
+                " folder that holds the data."
+            )
+        return []
+    return sorted(found, key=lambda folder: folder.rows.start)
+
+
+def _all_splits(parents: dict[Parts, Below]) -> bool:
+    return all(split_called(name) for below in parents.values() for name in below)
+
+
+def _several_splits(below: Below, level: int) -> dict[str, tuple[str, Parts]]:
+    """Each name's split, and what stands in its place, if there are at least two splits."""
+    kinds = {name: split for name in below if (split := split_in(name))}
+    by_rest = defaultdict(set)
+    for name, split in kinds.items():
+        by_rest[rest_of(name)].add(split)
+    paired = {rest for rest, splits in by_rest.items() if rest and len(splits) > 1}
+    if len(paired) > 1:  # As in cat_train, cat_test, dog_train and dog_test.
+        return {n: (s, (rest_of(n),) if rest_of(n) else ()) for n, s in kinds.items()}
+    inside = {name: _names_inside(below[name], level) for name in kinds}
+    kinds = {
+        name: split
+        for name, split in kinds.items()
+        if rest_of(name) in {"", *paired}
+        or any(inside[name] & inside[other] for other in kinds if kinds[other] != split)
+    }
+    others = [name for name in below if name not in kinds and not is_aside(name)]
+    holds_classes = any(inside[name] for name in kinds)
+    is_outnumbered = len(others) > len(kinds) and (not holds_classes or any(map(rest_of, kinds)))
+    if len(set(kinds.values())) < 2 or is_outnumbered:
+        return {}
+    return {name: (split, ()) for name, split in kinds.items()}
+
+
+def _one_split(below: Below, level: int) -> dict[str, tuple[str, Parts]]:
+    """A lone split, or a held-out one beside folders that have the same classes."""
+    kinds = {name: split for name in below if (split := split_called(name))}
+    others = [name for name in below if name not in kinds and not is_aside(name)]
+    found: dict[str, tuple[str, Parts]] = {name: (split, ()) for name, split in kinds.items()}
+    held_out = _names_inside([folder for name in kinds for folder in below[name]], level)
+    if not others and (held_out or len(kinds) == len(below)):
+        return found
+    if "train" in kinds.values():
+        return {}
+    if held_out.intersection(others):
+        return found | {name: ("train", (name,)) for name in others}
+    if len(others) == 1 and held_out & _names_inside(below[others[0]], level):
+        return found | {others[0]: ("train", ())}
+    return {}
+
+
+def _names_inside(folders: list[Folder], level: int) -> set[str]:
+    names = {name for folder in folders for name in folder.parts[level + 1 :]}
+    return {name for name in names if name.lower() not in CONTAINERS or len(names) == 1}
+
+
+def _in_split(folder: Folder, level: int, split: str, instead: Parts = ()) -> Folder:
+    parts = folder.parts[:level] + instead + folder.parts[level + 1 :]
+    return replace(folder, parts=parts, split=split)
+
+
+def _with_inner_splits(folders: list[Folder]) -> list[Folder]:
+    """As in `train/train`, `train/val` and `test`."""
+    train = [folder for folder in folders if folder.split == "train"]
+    for level in range(min((len(folder.parts) for folder in train), default=0)):
+        inner = [split_called(folder.parts[level]) or "" for folder in train]
+        if all(inner) and len(set(inner)) > 1:
+            moved = {f: _in_split(f, level, split) for f, split in zip(train, inner, strict=True)}
+            return [moved.get(folder, folder) for folder in folders]
+    return folders
+
+
+def _unwrapped(folders: list[Folder]) -> list[Folder]:
+    """Drop a level that only wraps one split's classes, as in `seg_train/seg_train`."""
+    for split in sorted({folder.split for folder in folders}):
+        while (level := _wrapper_level(folders, split)) is not None:
+            folders = [_in_split(f, level, split) if f.split == split else f for f in folders]
+    return folders
+
+
+def _wrapper_level(folders: list[Folder], split: str) -> int | None:
+    ours = [folder.parts for folder in folders if folder.split == split]
+    theirs = [folder.parts for folder in folders if folder.split != split]
+    for level in range(min(map(len, ours))):
+        name, *more = {parts[level] for parts in ours}
+        if more:
+            break
+        beside = {parts[level] for parts in theirs if len(parts) > level}
+        inside = {parts[level + 1] for parts in ours if len(parts) > level + 1}
+        is_class = name in beside and len(beside) > 1
+        if not is_class and (split_in(name) == split or name.lower() in CONTAINERS):
+            return level
+        if name not in beside and inside & beside:
+            return level
+    return None

@@ -1,0 +1,100 @@
+"""Finding a sheet's labels, and telling classes from what only looks like them."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from dctvision.base.console import notice
+from dctvision.base.errors import InputError
+from dctvision.data.sheet import Sheet
+from dctvision.data.split_names import words
+from dctvision.data.table import Column, some
+from dctvision.data.titles import LABEL_TITLES, NOT_LABEL_WORDS
+
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(\.0+)?", re.ASCII)
+_FRACTION = re.compile(r"[$€£]?[+-]?\d*[.,]\d*[1-9]\d*(?:[eE][+-]?\d+)?(?: ?(?:%|[a-z]{1,2}))?")
+_MOST_GRADES = 20  # Grades such as 0, 0.5 and 1 are classes.
+_MOST_NUMBERED_CLASSES = 1000
+
+
+def usual_label(sheet: Sheet) -> str | None:
+    """The column whose title says that it is the label."""
+    for names in (*LABEL_TITLES, sorted(sheet.declared)):
+        titles = [t for t in sheet.titled(names) if any(map(str.strip, sheet.columns[t].names))]
+        if titles:
+            first = sheet.columns[titles[0]]
+            if rivals := [t for t in titles[1:] if not sheet.columns[t].matches(first)]:
+                raise InputError(
+                    f"{sheet.name}: either {titles[0]!r} or {rivals[0]!r} could be the label. Say"
+                    " which with --label, or pass --label none."
+                )
+            return titles[0]
+    return None
+
+
+def lone_label(sheet: Sheet) -> str | None:
+    """The only column beside the images, as in `id,has_cactus`, if it holds classes."""
+    if len(sheet.columns) != 1:
+        return None
+    [(title, column)] = sheet.columns.items()
+    is_classes = 1 < len(column.names) <= len(sheet) / 2 and all(map(str.strip, column.names))
+    if not is_classes or NOT_LABEL_WORDS.intersection(words(title)) or is_measured(column):
+        return None
+    notice(f"{sheet.name}: taking {title!r} as the label, as there is no other column.")
+    return title
+
+
+def one_hot_label(sheet: Sheet) -> Column | None:
+    """The titles as classes, if every column holds 0 or 1 and each row has a single 1."""
+    if len(sheet.columns) < 2:
+        return None
+    marks = []
+    for column in sheet.columns.values():
+        values = [whole(name.strip()) for name in column.names[:5]]
+        if len(column.names) > 4 or not set(values) <= {"0", "1"}:
+            return None
+        marks.append(np.array([value == "1" for value in values])[column.codes])
+    is_one_hot = (np.sum(marks, 0) == 1).all()
+    return Column.of(list(sheet.columns), np.argmax(marks, 0)) if is_one_hot else None
+
+
+def is_measured(column: Column) -> bool:
+    """Whether a column holds measurements, such as weights or prices."""
+    names = [name.strip() for name in column.names]
+    wholes = [float(name) for name in names if _WHOLE.fullmatch(name)]
+    fractions = sum(_FRACTION.fullmatch(name) is not None for name in names)
+    if len(names) < 3 or len(wholes) + fractions < 0.8 * len(names):
+        return False
+    is_many, is_mostly_unique = len(names) > _MOST_GRADES, 2 * len(names) > len(column.codes)
+    if fractions:
+        return is_many or is_mostly_unique
+    is_sparse = max(wholes) - min(wholes) > max(10 * len(names), _MOST_NUMBERED_CLASSES)
+    return is_many and is_mostly_unique and is_sparse
+
+
+def measured(sheet: Sheet, title: str) -> str:
+    """Why a column of measurements is not the label."""
+    names = sheet.columns[title].names
+    return (
+        f"The column {title!r} holds measurements ({some(names, 3)}), not classes: it has"
+        f" {len(names):,} values in {len(sheet):,} rows. Name another with --label, or pass"
+        " --label none and use it as a Loader's target."
+    )
+
+
+def whole(name: str) -> str:
+    """`1` for `1.0`. Any other name, such as `007` or `1.10`, stays as it is."""
+    match = _WHOLE.fullmatch(name)
+    return match[1] if match else name
+
+
+def one_spelling(names: Sequence[str], known: Sequence[str] = ()) -> list[str]:
+    """Make `1` and `1.0` one class, spelt as among the `known` classes if it is there."""
+    spellings = {whole(name): name for name in known} | {name: name for name in known}
+    is_mixed = len({"." in name for name in names if _WHOLE.fullmatch(name)}) > 1
+    is_mixed |= len(set(map(whole, names))) < len(set(names))
+    return [
+        spellings.get(name) or spellings.get(whole(name)) or (whole(name) if is_mixed else name)
+        for name in names
+    ]

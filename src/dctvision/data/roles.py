@@ -1,0 +1,183 @@
+"""Giving a sheet's columns their roles: the label, the context, the split, and the rest."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from dctvision.base.console import notice
+from dctvision.base.errors import InputError
+from dctvision.data import labels
+from dctvision.data.choices import Choices
+from dctvision.data.sheet import NOT_UTF8, Sheet, bare, has_stray_bytes
+from dctvision.data.split_names import split_called
+from dctvision.data.table import ROLES, SPLITS, Column, Table, Texts, some, tidy
+from dctvision.data.titles import SPLIT_FLAGS, SPLIT_TITLES
+from dctvision.sources.paths import Paths
+
+_NUMBERED_SPLITS = dict(zip("012", SPLITS, strict=True))
+_FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1}
+
+
+@dataclass
+class Roles:
+    sheet: Sheet
+    """The rows that are kept, with the columns that travel beside those that have a role."""
+    columns: dict[str, Column] = field(default_factory=dict)
+    advice: str = ""
+
+    def table(self, paths: Paths, files: tuple[str, ...] = ()) -> Table:
+        extras = {
+            f"original_{title}" if bare(title) == "path" else title: Texts.of(column)
+            for title, column in self.sheet.columns.items()
+        }
+        table = Table(paths, {}, extras, files, self.advice)
+        for key in ROLES:
+            table = table.with_column(key, self.columns.get(key))
+        return table
+
+
+def assign_roles(
+    sheet: Sheet, choices: Choices, path: str | None = None, *, allow_gaps: bool = False
+) -> Roles:
+    """Give roles to all the columns but `path`.
+
+    Args:
+        allow_gaps: Leave out any row without a label. Otherwise only a whole split may lack them.
+    """
+    split_title, splits = _splits(sheet)
+    context = _context_title(sheet, choices, path)
+    rest = sheet.without(path, split_title, context)
+    label, advice = _label_title(sheet, rest, choices, path)
+    if label is not None:
+        kept = _labelled(sheet, label, splits, allow_gaps)
+        sheet, splits = (sheet, splits) if kept.all() else (sheet.take(kept), _taken(splits, kept))
+    found = {"split": splits, "context": _names(sheet, context, "context") if context else None}
+    if label is not None:
+        found["label"] = _classes(sheet, label, choices)
+    elif path not in (None, "path") and not choices.ignores("label"):
+        found["label"] = labels.one_hot_label(rest)
+    used = [t for t, key in ((label, "label"), (context, "context")) if t and bare(t) == key]
+    used += sheet.titled(["split", *["context"] * choices.ignores("context")])
+    return Roles(sheet.without(*used), {k: c for k, c in found.items() if c is not None}, advice)
+
+
+def reassigned(name: str, table: Table, choices: Choices) -> Table:
+    """Take a table's label or context from another of its columns."""
+    choices.refuse("this Dataset has been read already. Give it to Dataset()", "layout", "images")
+    for role in ("label", "context"):
+        named = choices.column(role)
+        if named is not None and not (named == role and role in table.columns):
+            sheet = _sheet_of(name, table, named)
+            [title] = sheet.columns
+            is_label = role == "label"
+            found = _classes(sheet, title, choices) if is_label else _names(sheet, title, role)
+            extras = {other: cells for other, cells in table.extras.items() if other != role}
+            table = replace(table, extras=extras).with_column(role, found)
+    return table
+
+
+def _sheet_of(name: str, table: Table, wanted: str) -> Sheet:
+    """One of a table's columns."""
+    extras = {title: Column(each.codes, []) for title, each in table.extras.items()}
+    sheet = Sheet(name, table.columns | extras, np.arange(len(table.paths)))
+    column = sheet.columns[title := sheet.require(wanted)]
+    if title in table.extras:
+        column = Column(column.codes, table.extras[title].cells.tolist())
+    return replace(sheet, columns={title: column.trimmed()})
+
+
+def _classes(sheet: Sheet, title: str, choices: Choices) -> Column:
+    column = sheet.columns[title]
+    if title in sheet.declared:
+        return column.renamed([name for name in column.names if name])
+    if not set(column.names) <= set(choices.classes) and labels.is_measured(column):
+        raise InputError(f"{sheet.name}: {labels.measured(sheet, title)}")
+    column = _names(sheet, title, "label")
+    return Column.of(labels.one_spelling(column.names, choices.classes), column.codes)
+
+
+def _label_title(
+    sheet: Sheet, rest: Sheet, choices: Choices, path: str | None
+) -> tuple[str | None, str]:
+    """The column of labels, or else advice on how to get some."""
+    if named := choices.column("label"):
+        return sheet.require(named), ""
+    if choices.ignores("label"):
+        return None, ""
+    title = labels.usual_label(sheet.without(path))
+    if title is None and path not in (None, "path"):
+        title = labels.lone_label(rest)
+    if title is None:
+        titles = some(list(rest.columns))
+        return None, f"Say which column holds them with --label: {titles}." if titles else ""
+    if bare(title) != "label" and labels.is_measured(sheet.columns[title]):
+        return None, labels.measured(sheet, title)
+    return title, ""
+
+
+def _context_title(sheet: Sheet, choices: Choices, path: str | None) -> str | None:
+    if named := choices.column("context"):
+        return sheet.require(named)
+    names = [] if choices.ignores("context") else ["context"]
+    if names and sheet.titled(["y"]):  # Waterbirds and SubpopBench.
+        names += {"imgfilename": ["place"], "filename": ["a"]}.get(bare(path or ""), [])
+    return next((t for t in sheet.titled(names) if _is_filled(sheet.columns[t])), None)
+
+
+def _splits(sheet: Sheet) -> tuple[str | None, Column | None]:
+    """A column `split` must name splits. One with another usual title counts only if it does."""
+    for title in sheet.titled(["split", *SPLIT_TITLES, *SPLIT_FLAGS]):
+        column, key = sheet.columns[title], bare(title)
+        if not _is_filled(column) or (key != "split" and len(column.names) > 10):
+            continue
+        splits = [_split_of(key, labels.whole(name.strip())) for name in column.names]
+        if all(splits):
+            found = Column.of(splits, column.codes)
+            is_validity = key == "isvalid" and np.mean(found.values() == "val") > 0.5
+            if key == "split" or (len(found.names) > 1 and not is_validity):
+                return title, found
+        elif key == "split":
+            name = column.names[code := splits.index("")].strip()
+            problem = f"is {name!r}; it must be train, val or test" if name else "is empty"
+            raise sheet.error(title, code, f"the split {problem}.")
+    return None, None
+
+
+def _split_of(title: str, name: str) -> str:
+    if title in SPLIT_FLAGS:
+        return SPLIT_FLAGS[title][_FLAGS[name.lower()]] if name.lower() in _FLAGS else ""
+    numbered = _NUMBERED_SPLITS if title == "split" else {}
+    return split_called(name) or numbered.get(name, "")
+
+
+def _labelled(sheet: Sheet, title: str, splits: Column | None, allow_gaps: bool) -> np.ndarray:
+    """Which rows to keep. Contests publish their test split without its labels."""
+    column = sheet.columns[title]
+    is_empty = np.array([not name.strip() for name in column.names], bool)[column.codes]
+    if not allow_gaps:
+        codes = splits.codes if splits else np.zeros(len(sheet), int)
+        is_empty &= ~np.isin(codes, codes[~is_empty])
+    if is_empty.all():
+        return np.ones(len(sheet), bool)
+    if is_empty.any():
+        notice(f"Leaving out {is_empty.sum():,} images of {sheet.name} that have no label.")
+    return ~is_empty
+
+
+def _taken(column: Column | None, rows: np.ndarray) -> Column | None:
+    return column.take(rows).trimmed() if column else None
+
+
+def _is_filled(column: Column) -> bool:
+    return any(map(str.strip, column.names))
+
+
+def _names(sheet: Sheet, title: str, role: str) -> Column:
+    """Names are cleaned once each, not once per row."""
+    column = sheet.columns[title].trimmed()
+    names = [tidy(name) for name in column.names]
+    for name, typed in zip(names, column.names, strict=True):
+        if not name or has_stray_bytes(name):
+            code = sheet.columns[title].names.index(typed)
+            raise sheet.error(title, code, f"the {role} {NOT_UTF8 if name else 'is empty.'}")
+    return Column.of(names, column.codes)

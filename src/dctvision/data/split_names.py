@@ -1,0 +1,37 @@
+"""The names that people give to splits, as in `Valid`, `seg_train` and `imagenet-val-003.tar`."""
+
+import re
+
+from dctvision.data.table import SPLIT_NAMES
+
+_FILLERS = frozenset(
+    "set sets data dataset split images image imgs img pics pictures photos files folder dir seg"
+    " final public private new all full v jpg jpeg png".split()
+)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
+_RUN_TOGETHER = re.compile(rf"({'|'.join(SPLIT_NAMES)})(?:{'|'.join(_FILLERS)}|ing)?")
+
+
+def split_in(name: str) -> str | None:
+    """The one split that a name mentions, if any. `bullet_train` mentions one too."""
+    splits = {split for word in words(name) if (split := _split_of(word))}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def split_called(name: str) -> str | None:
+    """The split, if a name says nothing else, as `train2017` and `Test Images` do."""
+    return None if rest_of(name) else split_in(name)
+
+
+def rest_of(name: str) -> str:
+    """What a name says besides a split, as `cars` in `cars_train_set`."""
+    return " ".join(word for word in words(name) if word not in _FILLERS and not _split_of(word))
+
+
+def words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def _split_of(word: str) -> str | None:
+    match = _RUN_TOGETHER.fullmatch(word)
+    return SPLIT_NAMES[match[1]] if match else None

@@ -1,0 +1,95 @@
+"""The folders that are no class: unlabelled ones, second copies, and those without images."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from dctvision.data.folder_splits import CONTAINERS, is_aside
+from dctvision.data.split_names import split_called, words
+from dctvision.data.tree import Folder, Tree, folder_name
+from dctvision.sources.files import children
+from dctvision.sources.listing import Parts
+from dctvision.sources.locations import join, name_of, parent
+
+_MOST_WRAPPERS = 3
+_MOST_PARENTS = 1000
+_SYSTEM_FILES = frozenset(["thumbs.db", "desktop.ini"])
+
+
+def without_unlabelled(folders: list[Folder]) -> list[Folder]:
+    """Drop images beside the class folders, and a held-out split that has no classes."""
+    kept = [folder for folder in folders if folder.parts]
+    trained = {name for folder in kept if folder.split == "train" for name in folder.parts}
+    names = defaultdict(set)
+    for folder in kept:
+        names[folder.split].update(folder.parts)
+    unlabelled = {
+        split
+        for split, found in names.items()
+        if len(trained) > 1
+        and trained.isdisjoint(found)
+        and (len(found) == 1 or all(n.lower() in CONTAINERS or is_aside(n) for n in found))
+    }
+    kept = [f for f in kept if f.split not in unlabelled and not _is_contests_test(f)]
+    return kept or folders
+
+
+def _is_contests_test(folder: Folder) -> bool:
+    """`test_images` beside class folders. A folder called just `test` may be a class."""
+    name = folder.parts[0]
+    return len(folder.parts) == 1 and len(words(name)) > 1 and split_called(name) == "test"
+
+
+def without_copies(folders: list[Folder]) -> list[Folder]:
+    """Drop a folder that repeats the classes beside it, as `flowers/flowers` does."""
+    present = {(folder.split, folder.parts) for folder in folders}
+    repeated: dict[tuple[str, Parts], list[bool]] = defaultdict(list)
+    for folder in folders:
+        split, parts = folder.split, folder.parts
+        for level in range(len(parts) - 1):
+            ends = range(level + 1, min(level + 1 + _MOST_WRAPPERS, len(parts)))
+            is_repeat = any((split, parts[:level] + parts[end:]) in present for end in ends)
+            repeated[split, parts[: level + 1]].append(is_repeat)
+    copies = {top for top, each in repeated.items() if sum(each) >= max(2, len(each) / 2)}
+    return [
+        folder
+        for folder in folders
+        if not any((folder.split, folder.parts[:end]) in copies for end in range(len(folder.parts)))
+    ]
+
+
+def unreadable_classes(tree: Tree, classes: dict[Folder, str]) -> Iterator[str]:
+    """Describe each folder beside the class folders that holds files, but no image."""
+    with_images = set()
+    for folder in tree.folders:
+        location = folder.location
+        while location not in with_images and len(location) > len(tree.root):
+            with_images.add(location)
+            location = location.rpartition("/")[0]
+    tops = {_above(folder.location, name, tree.root) for folder, name in classes.items()}
+    for top in sorted(tops)[:_MOST_PARENTS]:
+        yield from without_images(top, with_images)
+
+
+def without_images(top: str, with_images: set[str]) -> Iterator[str]:
+    for name in children(top).folders:
+        if (folder := join(top, name)) not in with_images and (file := _first_file(folder)):
+            yield f"{folder} holds no image that can be read, only files such as {file!r}"
+
+
+def _above(location: str, name: str, root: str) -> str:
+    while len(location) > len(root):
+        if folder_name(name_of(location)) == name:
+            return parent(location)
+        location = parent(location)
+    return root
+
+
+def _first_file(folder: str, depth: int = 4) -> str | None:
+    with suppress(OSError):
+        folders, files = children(folder)
+        files = [name for name in files if name.lower() not in _SYSTEM_FILES]
+        below = (_first_file(join(folder, name), depth - 1) for name in folders if depth)
+        return files[0] if files else next(filter(None, islice(below, 3)), None)
+    return None
