@@ -12,7 +12,7 @@ from PIL import Image
 import dctvision as dv
 from dctvision.cli.main import main
 
-COMMANDS = ("demo train eval predict export preview split contexts audit compare bench").split()
+COMMANDS = ("demo train eval predict embed export preview split contexts audit compare bench").split()
 
 
 def call(capsys, *arguments):
@@ -28,6 +28,25 @@ def test_help_has_an_example(capsys, command):
 def test_help_loads_nothing_heavy():
     script = "import sys, dctvision.cli.main as m; m.main(['train', '-h']); print(*sys.modules)"
     assert not {"torch", "numpy", "numba"} & set(python("-c", script).stdout.split())
+
+
+def test_mistakes_are_found_before_pytorch_is_imported(tree, run, tmp_path):
+    layout = "--layout class/context"
+    mistakes = [
+        f"train {tree} --layout clas/context",
+        f"train {tree}",
+        f"train {tree} {layout} --method best",
+        f"train {tree} {layout} --freeze --flip 0.5",
+        f"train {tree} {layout} --hold-out noon",
+        f"compare {tree} {layout} --sweep speed --values 1",
+        f"compare {tree} {layout} --methods best",
+    ]
+    calls = [[*each.split(), "--out", str(tmp_path / "out")] for each in mistakes]
+    calls.append(["train", str(tree), *layout.split(), "--out", str(run)])
+    script = f"import sys, dctvision.cli.main as m; print(*map(m.main, {calls}), *sys.modules)"
+    printed = python("-c", script).stdout.split()
+    assert printed[: len(calls)] == ["1"] * len(calls)
+    assert not {"torch", "timm", "numba"} & set(printed)
 
 
 @pytest.mark.parametrize(

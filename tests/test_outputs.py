@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from helpers import QUICK, TINY, save
+from pageless import blank_pages  # noqa: F401
 
 import dctvision as dv
 from dctvision.training.step import Stepper

@@ -4,9 +4,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import TINY, picture, save
+from helpers import TINY, flags, picture, save
+from pageless import blank_pages  # noqa: F401
 
 import dctvision as dv
+from dctvision.cli.main import main
 from dctvision.training.run import Run
 from dctvision.training.step import Stepper
 
@@ -98,3 +100,44 @@ def test_a_method_that_needs_a_neck_cannot_join_trials_without_one(home):
     assert dv.compare(home / "data", home / "study", **FROZEN) == first
     more = dv.compare(home / "data", home / "study", resume=True, **FROZEN | {"seeds": 2})
     assert more["seeds"] == [0, 1]
+
+
+PACKERS = {
+    "zip": lambda loose, to: write_zip(loose, to / "all.zip"),
+    "shards": lambda loose, to: f"{write_webdataset(loose, to)}/shard-*.tar",
+    "parquet": write_parquet,
+    "memory": lambda loose, _: hugging_face(loose),
+}
+
+
+@pytest.mark.parametrize("kind", PACKERS)
+def test_every_source_trains_resumes_compares_and_predicts(home, kind):
+    packed = PACKERS[kind](home / "data", home / "packed")
+    interrupted(dv.train, packed, home / "run", **SHORT)
+    assert dv.train(packed if kind == "memory" else None, home / "run", resume=True)["history"]
+    ours, loose = (dv.predict(home / "run", each) for each in (packed, home / "data"))
+    assert [each.confidence for each in ours] == pytest.approx([each.confidence for each in loose])
+    ours, loose = (
+        dv.compare(each, home / name, **FROZEN)["results"][0]["accuracy"]
+        for each, name in ((packed, "a"), (home / "data", "b"))
+    )
+    assert ours == loose
+
+
+def test_a_signed_url_works_and_is_never_written_down(home, monkeypatch, capsys):
+    write_zip(home / "data", home / "site/all.zip")
+    server = Imitation(home / "site")
+    for name, value in environment(server.url, home).items():
+        monkeypatch.setenv(name, value)
+    url, options = f"{server.location('http')}/all.zip?Signature=hush", flags(SHORT)
+    try:
+        interrupted(main, ["train", url, "--out", str(home / "run"), *options])
+        assert main(["train", url, "--out", str(home / "run"), "--resume"]) == 0
+        assert main(["predict", str(home / "run"), url]) == 0
+        assert main(["embed", url, "--model", str(home / "run"), "--out", f"{home}/run/f.npy"]) == 0
+        assert main(["train", url, url, "--out", str(home / "other")]) == 2
+    finally:
+        server.shutdown()
+        server.server_close()
+    assert "hush" not in "".join(capsys.readouterr())
+    assert not [file for file in (home / "run").iterdir() if b"hush" in file.read_bytes()]

@@ -9,6 +9,7 @@ from helpers import QUICK, TINY, make_tree, save
 
 import dctvision as dv
 from dctvision.settings.base import recipe_names
+from dctvision.training import run as run_module
 from dctvision.training.step import Stepper
 
 
@@ -104,3 +105,35 @@ def test_a_run_with_nothing_held_out_and_no_resume_state(tree, tmp_path, monkeyp
     (tmp_path / "resume.safetensors").unlink()
     monkeypatch.setattr(Stepper, "step", None)
     assert dv.train(None, tmp_path, resume=True)["history"] == metrics["history"]
+
+
+def test_the_model_is_built_once(tree, tmp_path, monkeypatch):
+    built, create = [], run_module.create_model
+    monkeypatch.setattr(run_module, "create_model", lambda *a, **k: built.append(a) or create(*a, **k))
+    dv.train(tree, tmp_path, **QUICK | {"epochs": 1})
+    assert len(built) == 1
+
+
+def test_each_context_is_left_out_in_turn(tree, tmp_path):
+    uneven = shutil.copytree(tree, tmp_path / "data")
+    for number in range(6):
+        (uneven / f"cat/night/{number}.jpg").unlink()
+    shutil.copy(uneven / "dog/night/0.jpg", uneven / "dog/night/copy.jpg")
+    options = TINY | {"layout": "class/context", "freeze": True, "seeds": 1, "sweep": "hold-out"}
+    rows = dv.compare(uneven, tmp_path / "a", **options)["results"]
+    assert [(row["value"], row["method"], row["count"]) for row in rows] == [
+        (context, method, count)
+        for context, count in (("day", 48), ("night", 43))
+        for method in ("erm", "logit-adjust")
+    ]
+    assert rows[0]["train_size"] < rows[2]["train_size"]
+    assert "night" in (tmp_path / "a/table.tex").read_text()
+    rows = dv.compare(uneven, tmp_path / "b", same_train_size=True, methods="erm", **options)
+    assert len({row["train_size"] for row in rows["results"]}) == 1
+
+
+def test_a_sweep_of_the_context_reads_the_data_anew(data, tmp_path):
+    data.save(tmp_path / "all.csv", site=["abc"[row % 3] for row in range(len(data))])
+    options = TINY | {"freeze": True, "seeds": 1, "methods": "erm", "sweep": "context"}
+    summary = dv.compare(tmp_path / "all.csv", tmp_path / "a", values=["context", "site"], **options)
+    assert [len(row["groups"]) for row in summary["results"]] == [6, 9]
