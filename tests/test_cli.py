@@ -12,7 +12,9 @@ from PIL import Image
 import dctvision as dv
 from dctvision.cli.main import main
 
-COMMANDS = ("demo train eval predict embed export preview split contexts audit compare bench").split()
+COMMANDS = (
+    "demo train eval predict embed export preview split contexts audit compare bench"
+).split()
 
 
 def call(capsys, *arguments):

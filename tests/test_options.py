@@ -9,7 +9,6 @@ import shutil
 import types
 import typing
 
-
 import pytest
 import torch
 from helpers import make_tree

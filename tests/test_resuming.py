@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 from helpers import TINY, flags, picture, save
+from packing import hugging_face, write_parquet, write_webdataset, write_zip
 from pageless import blank_pages  # noqa: F401
+from servers import Imitation, environment
 
 import dctvision as dv
 from dctvision.cli.main import main

@@ -109,7 +109,9 @@ def test_a_run_with_nothing_held_out_and_no_resume_state(tree, tmp_path, monkeyp
 
 def test_the_model_is_built_once(tree, tmp_path, monkeypatch):
     built, create = [], run_module.create_model
-    monkeypatch.setattr(run_module, "create_model", lambda *a, **k: built.append(a) or create(*a, **k))
+    monkeypatch.setattr(
+        run_module, "create_model", lambda *a, **k: built.append(a) or create(*a, **k)
+    )
     dv.train(tree, tmp_path, **QUICK | {"epochs": 1})
     assert len(built) == 1
 
@@ -135,5 +137,7 @@ def test_each_context_is_left_out_in_turn(tree, tmp_path):
 def test_a_sweep_of_the_context_reads_the_data_anew(data, tmp_path):
     data.save(tmp_path / "all.csv", site=["abc"[row % 3] for row in range(len(data))])
     options = TINY | {"freeze": True, "seeds": 1, "methods": "erm", "sweep": "context"}
-    summary = dv.compare(tmp_path / "all.csv", tmp_path / "a", values=["context", "site"], **options)
+    summary = dv.compare(
+        tmp_path / "all.csv", tmp_path / "a", values=["context", "site"], **options
+    )
     assert [len(row["groups"]) for row in summary["results"]] == [6, 9]

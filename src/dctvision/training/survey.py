@@ -118,7 +118,7 @@ def _fit(ratios: Array) -> tuple[Fit, str]:
     if not len(ratios) or is_long.mean() < _LONG_SHARE:
         return "crop", ""
     low, high = np.quantile(ratios, [0.05, 0.95])
-    why = f", because a crop would lose most of {is_long.mean():.0%} of them"
+    why = f", because {is_long.mean():.0%} of them are too long to crop"
     return "pad" if high > 2 * low and high <= _MOST_PADDED else "stretch", why
 
 

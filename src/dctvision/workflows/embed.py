@@ -21,8 +21,6 @@ from dctvision.settings.data import DataSettings
 from dctvision.settings.framing import ViewSettings
 from dctvision.settings.inference import EmbedSettings
 from dctvision.settings.training import ModelSettings
-from dctvision.sources.files import is_folder
-from dctvision.sources.locations import real
 from dctvision.training.feeding import Feeder
 from dctvision.training.framing import crop_of
 from dctvision.training.machine import Machine, on_first_rank
@@ -81,8 +79,6 @@ def _open(data: Data, chosen: EmbedSettings) -> Dataset:
         return open_data(data, chosen)
     except InputError:
         if DataSettings.part_of(chosen).chosen() or not isinstance(data, str | os.PathLike):
-            raise
-        if not is_folder(real(data)):
             raise
         return Dataset(data, "none")
 

@@ -185,7 +185,7 @@ def _refuse_inputs(files: list[Path], inputs: Inputs) -> None:
 
 def _reads(source: Dataset | StrPath, file: Path) -> bool:
     if isinstance(source, Dataset):
-        return _reads(source.name, file) or source.paths.holds(file)
+        return source.reads(file)
     source = os.path.expanduser(source)
     return os.path.exists(source) and file.exists() and file.samefile(source)
 

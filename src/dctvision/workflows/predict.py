@@ -14,7 +14,6 @@ from dctvision.settings.inference import PredictSettings
 from dctvision.sources import files
 from dctvision.sources.kinds import has_image_suffix
 from dctvision.sources.locations import real, shown
-from dctvision.sources.records import read_records
 from dctvision.training.feeding import Feeder
 from dctvision.training.machine import Machine
 from dctvision.workflows.models import feeder_for
@@ -118,10 +117,7 @@ def _collection(source: Any) -> _Part:
         data = source if isinstance(source, Dataset) else Dataset(source)
         return _Part(data, data.paths.__getitem__)
     root, typed = f"{real(source).rstrip('/')}/", f"{shown(source).rstrip('/')}/"
-    if real(source).lower().endswith(_TABLES) or read_records(real(source)):
-        data = Dataset(source)
-    else:
-        data = Dataset(source, "none")
+    data = Dataset(source, "none")
 
     def name(row: int) -> str:
         path = data.paths[row]

@@ -1,6 +1,7 @@
 """The part of `train` that needs PyTorch: starting or reopening a run, and finishing it."""
 
 from pathlib import Path
+from typing import cast
 
 from dctvision.base.console import notice
 from dctvision.base.errors import InputError
@@ -9,11 +10,12 @@ from dctvision.base.ranks import is_first_rank
 from dctvision.data.dataset import Dataset
 from dctvision.loading.batches import check_failures
 from dctvision.models.classifier import Classifier
+from dctvision.scores.results import Metrics, RunMetrics
 from dctvision.settings.training import TrainSettings
 from dctvision.training.machine import Machine, on_first_rank
 from dctvision.training.run import MANIFEST, METRICS, Run
 from dctvision.workflows.common import Data, Result
-from dctvision.workflows.completion import complete_run, initial_model
+from dctvision.workflows.completion import Completed, complete_run, initial_model
 from dctvision.workflows.outputs import final_place
 from dctvision.workflows.preparation import fit_to_split, framing_for, new_run, resolve
 from dctvision.workflows.results import write_results
@@ -27,7 +29,7 @@ def carry_out(
     chosen: TrainSettings,
     data: Data | None,
     source: Dataset | None,
-    baseline: Result | None,
+    baseline: Metrics | None,
 ) -> Result:
     """Every rank calls this. The first has `source`, the opened `data`, if the run is new."""
     model: Classifier | None = None
@@ -48,11 +50,17 @@ def carry_out(
             notice(f"{final_place(run.folder)} is already finished.")
             return read_json(run.folder / METRICS)
         completed = complete_run(run, failures, model=model)
-    metrics = completed.metrics | ({"splitting": run.splitting} if run.splitting else {})
+    metrics = metrics_of(run, completed)
     if not is_first_rank():
-        return metrics
+        return dict(metrics)
     run.save_model(completed.model)
-    return write_results(run.folder, metrics, completed.outputs, baseline)
+    threads = run.settings.threads
+    return dict(write_results(run.folder, metrics, completed.outputs, baseline, threads))
+
+
+def metrics_of(run: Run, completed: Completed) -> RunMetrics:
+    splitting = {"splitting": run.splitting} if run.splitting else {}
+    return cast(RunMetrics, {**completed.metrics, **splitting})
 
 
 def _start(

@@ -33,6 +33,7 @@ from dctvision.workflows.preparation import (
 )
 from dctvision.workflows.results import summarize_trials, write_comparison, write_trial
 from dctvision.workflows.resuming import PLACES, follow, on_this_machine
+from dctvision.workflows.running import metrics_of
 from dctvision.workflows.split import Split, Splitter
 
 _MAY_GROW = {"methods", "seeds"}
@@ -69,7 +70,7 @@ def _finish(run: Run, failures: dict[str, str]) -> None:
     if is_first_rank():
         if not run.settings.freeze:
             run.save_model(completed.model)
-        write_trial(run.folder, completed.metrics | {"splitting": run.splitting}, completed.outputs)
+        write_trial(run.folder, metrics_of(run, completed), completed.outputs)
         (run.folder / RESUME).unlink(missing_ok=True)
 
 

@@ -24,7 +24,7 @@ def train(
     *,
     resume: bool = False,
     overwrite: bool = False,
-    baseline: Result | None = None,
+    baseline: Any = None,
     **options: Any,
 ) -> Result:
     """Train a classifier into the folder `out`, and return what its `metrics.json` holds.
