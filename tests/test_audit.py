@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 import dctvision as dv
 from dctvision.checks.findings import AuditResult
+from dctvision.report.audit import audit_verdict
 
 NO_MODEL = {"features": False, "ni": False}
 
@@ -216,3 +217,19 @@ def test_the_smallest_sets_can_be_audited(tmp_path, count):
     assert (
         result["alarms"] == ["Files that cannot be read: 1."] and result["cleaned"]["kept"] == count
     )
+
+
+def test_surplus_bytes_are_named_without_an_alarm(tmp_path):
+    save(tmp_path / "clean.jpg", picture(seed=0))
+    content = encode(picture(seed=1))
+    padded = save(tmp_path / "padded.jpg", content[:-2] + bytes(range(1, 100)) + content[-2:])
+    result = dv.audit(tmp_path, **NO_MODEL)
+    assert result["surplus_bytes"] == {str(padded): 99} and result["alarms"] == []
+    assert "surplus bytes" in audit_verdict(result)[1]
+
+
+def test_deep_pictures_are_judged_over_the_datas_range(tmp_path):
+    for n in range(12):
+        counts = 51_300 + np.array(picture(64, 64, n).convert("L"), "u2") * (n > 0)
+        save(tmp_path / f"{n}.png", encode(Image.fromarray(counts), "PNG"))
+    assert names(dv.audit(tmp_path, **NO_MODEL)["blank"]) == {"0.png"}

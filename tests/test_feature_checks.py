@@ -8,7 +8,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from dctvision.checks.labels import NEIGHBOURS, rank_labels
 from dctvision.checks.neighbours import directions, nearest
-from dctvision.checks.outliers import FAR_OUT, outlier_scores
+from dctvision.checks.outliers import find_outliers
 
 
 def blobs(count, classes, distance, seed=0, width=24):
@@ -69,7 +69,9 @@ def test_copies_do_not_vouch_for_each_other_and_a_lone_class_is_not_blamed():
 
 
 def test_outliers_are_found_even_when_they_resemble_each_other():
-    features, rng = blobs(400, 4, 2.0)[0], np.random.default_rng(1)
-    assert outlier_scores(features).max() < FAR_OUT
-    features[:12] += 4 * rng.normal(size=24)
-    assert ((outlier_scores(features) >= FAR_OUT) == (np.arange(400) < 12)).all()
+    features, rng = blobs(400, 4, 2.0, width=64)[0], np.random.default_rng(1)
+    assert not find_outliers(features).is_far_out.any()
+    features[:12] = 3 * rng.normal(size=64) + rng.normal(size=(12, 64))
+    assert (find_outliers(features).is_far_out == (np.arange(400) < 12)).all()
+    all_alike = 30 + features
+    assert not find_outliers(all_alike).is_far_out.any()

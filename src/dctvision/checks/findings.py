@@ -34,7 +34,9 @@ class WrongLabels(TypedDict):
 class Outlier(TypedDict):
     path: str
     score: float
-    alarm: bool
+    """How far it lies from the others, in deviations above the median."""
+    is_far_out: bool
+    """Whether it is unlike all others, rather than just unusual."""
 
 
 class Shortcut(TypedDict):

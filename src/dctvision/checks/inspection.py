@@ -11,7 +11,7 @@ from dctvision.checks.findings import CopySet, Outlier, Suspect, WrongLabels
 from dctvision.checks.headers import read_headers
 from dctvision.checks.labels import NEIGHBOURS, LabelRanking, rank_labels
 from dctvision.checks.neighbours import Neighbours, directions, nearest
-from dctvision.checks.outliers import FAR_OUT, UNUSUAL, outlier_scores
+from dctvision.checks.outliers import UNUSUAL, find_outliers
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
 from dctvision.splits.likeness import components, first_alike
@@ -24,7 +24,6 @@ class Inspection:
 
     Args:
         features: A model's, without which no label is ranked and no outlier found.
-        is_pretrained: Whether the features mean enough for an outlier to raise an alarm.
         options: Those of `thumbnails.measured`.
     """
 
@@ -33,7 +32,6 @@ class Inspection:
         data: Dataset,
         copies: Copies,
         features: Array | None,
-        is_pretrained: bool,
         seed: int,
         **options: Any,
     ) -> None:
@@ -42,26 +40,36 @@ class Inspection:
         looks = appearances(data, **options)[0]
         self.blank = are_blank(looks, data.groups)
         self.blurred = are_blurred(looks, self.headers["size"], data.groups)
-        self.ranking: LabelRanking | None = None
         # Plain copies would crowd each other's neighbours, so only the first of each is searched.
-        firsts, first = np.unique(first_alike(copies.likeness.pictures), return_inverse=True)
-        points = None if features is None else directions(features)
-        near = None if points is None else nearest(points[firsts], NEIGHBOURS, seed)
-        derived = find_derived(
-            looks[firsts], data.labels[firsts], near.rows if near else None, seed
+        self._firsts, self._first = np.unique(
+            first_alike(copies.likeness.pictures), return_inverse=True
         )
+        self._oddness, self.far_out = np.zeros(len(data)), np.zeros(len(data), bool)
+        self.ranking: LabelRanking | None = None
+        if features is None:
+            self._join_derived(looks, None, seed)
+            return
+        self._find_outliers(features)
+        points = directions(features)
+        near = nearest(points[self._firsts], NEIGHBOURS, seed)
+        self._join_derived(looks, near.rows, seed)
+        self._near = Neighbours(self._firsts[near.rows[self._first]], near.similarity[self._first])
+        if len(self._firsts) > 1 and len(np.unique(data.labels)) > 1:
+            self.ranking = rank_labels(points, data.labels, self._near, self.pictures, seed)
+
+    def _find_outliers(self, features: Array) -> None:
+        """Blank and blurred pictures are reported as such."""
+        found, is_sound = find_outliers(features[self._firsts]), ~(self.blank | self.blurred)
+        self._oddness = found.scores[self._first] * is_sound
+        self.far_out = found.is_far_out[self._first] & is_sound
+
+    def _join_derived(self, looks: Array, similar: Array | None, seed: int) -> None:
+        firsts, first = self._firsts, self._first
+        derived = find_derived(looks[firsts], self.data.labels[firsts], similar, seed)
         self.pictures = components(len(firsts), np.stack([derived.parts, derived.wholes]))[first]
         """A number per row, shared by all copies of a picture, cropped and mirrored ones too."""
         self.is_cropped = np.isin(first, derived.parts[derived.is_cropped])
         self._is_mirrored = np.isin(first, derived.parts[derived.is_mirrored])
-        self._oddness = (
-            np.zeros(len(data)) if features is None else outlier_scores(features[firsts])[first]
-        )
-        self._oddness[self.blank | self.blurred] = 0
-        self.far_out = (self._oddness >= FAR_OUT) & is_pretrained
-        if points is not None and near and len(firsts) > 1 and len(np.unique(data.labels)) > 1:
-            self._near = Neighbours(firsts[near.rows[first]], near.similarity[first])
-            self.ranking = rank_labels(points, data.labels, self._near, self.pictures, seed)
 
     def paths(self, rows: Array) -> list[str]:
         return list(self.data.paths.take(rows))
@@ -92,7 +100,7 @@ class Inspection:
     def outliers(self) -> list[Outlier]:
         rows = np.argsort(-self._oddness, kind="stable")[: np.sum(self._oddness >= UNUSUAL)]
         return [
-            Outlier(path=path, score=float(self._oddness[row]), alarm=bool(self.far_out[row]))
+            Outlier(path=path, score=float(self._oddness[row]), is_far_out=bool(self.far_out[row]))
             for row, path in zip(rows, self.paths(rows), strict=True)
         ]
 

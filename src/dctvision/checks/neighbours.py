@@ -14,7 +14,6 @@ from dctvision.base.console import progress
 from dctvision.common.arrays import Array
 
 _LEAF, _TREES = 1024, 4
-_PAIRS_AT_ONCE = 1 << 20
 
 
 class Neighbours(NamedTuple):
@@ -48,13 +47,11 @@ def nearest(points: Array, count: int, seed: int = 0) -> Neighbours:
 
 
 def _search(points: Array, count: int) -> Neighbours:
-    every, step, parts = torch.from_numpy(points), _PAIRS_AT_ONCE // len(points), []
-    for start in range(0, len(points), step):
-        similarity = every[start : start + step] @ every.T
-        similarity.diagonal(start).fill_(-torch.inf)
-        parts.append(similarity.topk(count))
-    similarity, rows = (torch.cat(each) for each in zip(*parts, strict=True))
-    return Neighbours(rows.numpy(), similarity.numpy())
+    """NumPy halves the product's work by its symmetry, and PyTorch has the quicker selection."""
+    similarity = points @ points.T
+    np.fill_diagonal(similarity, -np.inf)
+    best = torch.from_numpy(similarity).topk(count)
+    return Neighbours(best.indices.numpy(), best.values.numpy())
 
 
 def _leaves(points: Array, rows: Array, rng: np.random.Generator) -> Iterator[Array]:

@@ -1,30 +1,49 @@
 """How far each picture's features lie from those of all the others."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dctvision.common.arrays import Array
+from dctvision.common.seeds import permutation
 
-UNUSUAL, FAR_OUT = 3.0, 6.0
-"""Scores that a few natural pictures in a thousand reach, and that hardly any does."""
+UNUSUAL = 2.5  # One or two natural pictures in a hundred score as much.
+_FAR_OUT, _MOST_COSINE, _COMPARED = 5.0, 0.5, 2048
 _FEWEST = 20
 _SHRINKAGE, _TRIMMED_SHARE = 0.1, 0.05
 _CHUNK = 1 << 14
 
 
-def outlier_scores(features: Array) -> Array:
-    """The Mahalanobis distance from the other rows, in robust deviations above the median.
+class Outliers(NamedTuple):
+    """Each array has an entry per row."""
 
-    The farthest rows are left out of a second estimate, so that a few outliers which resemble
-    each other cannot pass as a usual kind.
-    """
+    scores: Array
+    """The Mahalanobis distance from the other rows, in robust deviations above the median."""
+    is_far_out: Array
+    """Whether it scores more than natural pictures do, and resembles none of the usual rows."""
+
+
+def find_outliers(features: Array) -> Outliers:
+    """Only directions count: noise and blank pages have short features, which lie near the mean."""
     if len(features) < _FEWEST:
-        return np.zeros(len(features))
-    plain, whitened = _distances(features, np.ones(len(features), bool))
-    is_usual = np.all([d <= np.quantile(d, 1 - _TRIMMED_SHARE) for d in (plain, whitened)], 0)
-    distances = _distances(features, is_usual)[1]
+        return Outliers(np.zeros(len(features)), np.zeros(len(features), bool))
+    points = features / np.sqrt(np.einsum("nd,nd->n", features, features)).clip(1e-12)[:, None]
+    scores = _scores(points)
+    # Where all pictures are much alike, a trifle is many deviations, so the score is not enough.
+    usual, is_far_out = np.flatnonzero(scores < UNUSUAL), scores >= _FAR_OUT
+    compared = points[usual[permutation(len(usual), 0)[:_COMPARED]]]
+    for row in np.flatnonzero(is_far_out):
+        is_far_out[row] = (compared @ points[row]).max() < _MOST_COSINE
+    return Outliers(scores, is_far_out)
+
+
+def _scores(points: Array) -> Array:
+    """A second estimate leaves out the farthest rows, or outliers could pass as a usual kind."""
+    first = _distances(points, np.ones(len(points), bool))
+    is_usual = np.all([each <= np.quantile(each, 1 - _TRIMMED_SHARE) for each in first], 0)
+    distances = _distances(points, is_usual)[1]
     lower, middle, upper = np.quantile(distances, [0.25, 0.5, 0.75])
-    deviation = max((upper - lower) / 1.349, 0.1 * middle, 1e-9)
-    return (distances - middle) / deviation
+    return (distances - middle) / max((upper - lower) / 1.349, 0.1 * middle, 1e-9)
 
 
 def _distances(features: Array, usual: Array) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """What `audit` found, in words, in tables and as a page."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from dctvision.checks.findings import AuditResult
@@ -9,43 +10,49 @@ from dctvision.report.html import write_page
 from dctvision.report.pictures import Card, cards
 from dctvision.report.splits import counts_tables
 from dctvision.report.tables import TextTable, failures_table, percent, shift_table
+from dctvision.transforms.crop import Crop
 
-_LEAST_BLURRED_SHARE = 0.005  # Most sets of real photos hold a few.
+_NOTABLE_SHARE = 0.005  # Any large set of real photos has a few that are blurred or odd.
+_UNUSUAL_LISTED = 5
 
 
 def audit_verdict(result: AuditResult) -> list[str]:
     headline = f"No problems were found in {result['count']:,} images."
     if result["alarms"]:
         headline = f"The {result['count']:,} images need attention."
-    return [headline, *result["alarms"], *_remarks(result)]
+    remarks = [
+        f"{what}: {count:,}." for what, count, is_alarm in _counts(result) if count and not is_alarm
+    ]
+    return [headline, *result["alarms"], *(f"Also noted. {remark}" for remark in remarks)]
 
 
 def audit_alarms(result: AuditResult) -> list[str]:
     """One sentence for each kind of problem found."""
-    copies, labels = result["duplicates"], result["wrong_labels"]
+    counts = [
+        f"{what}: {count:,}." for what, count, is_alarm in _counts(result) if count and is_alarm
+    ]
+    return counts + _biases(result)
+
+
+def _counts(result: AuditResult) -> Iterator[tuple[str, int, bool]]:
+    """Each kind of finding, how many there are, and whether they are cause for alarm."""
+    copies, notable = result["duplicates"], _NOTABLE_SHARE * result["count"]
     kinds = [each["kind"] for each in copies]
-    counts = {
-        "Files that cannot be read": len(result["unreadable"]),
-        "Pictures that leak between splits": sum(len(each["splits"]) > 1 for each in copies),
-        "Pictures with conflicting labels": sum(len(each["labels"]) > 1 for each in copies),
-        "Pictures with exact duplicates": kinds.count("exact"),
-        "Pictures with near duplicates": kinds.count("near"),
-        "Pictures with cropped copies": sum("cropped" in kind for kind in kinds),
-        "Pictures with mirrored copies": sum("mirrored" in kind for kind in kinds),
-        "Labels that are probably wrong": len(labels["suspects"])
-        if labels and labels["alarm"]
-        else 0,
-        "Blank pictures": len(result["blank"]),
-        "Blurred pictures": len(result["blurred"]) * _is_much_blurred(result),
-        "Outliers, which are unlike all other pictures": sum(
-            o["alarm"] for o in result["outliers"]
-        ),
-    }
-    return [f"{what}: {count:,}." for what, count in counts.items() if count] + _biases(result)
-
-
-def _is_much_blurred(result: AuditResult) -> bool:
-    return len(result["blurred"]) >= _LEAST_BLURRED_SHARE * result["count"]
+    yield "Files that cannot be read", len(result["unreadable"]), True
+    yield "Pictures that leak between splits", sum(len(each["splits"]) > 1 for each in copies), True
+    yield "Pictures with conflicting labels", sum(len(each["labels"]) > 1 for each in copies), True
+    yield "Pictures with exact duplicates", kinds.count("exact"), True
+    yield "Pictures with near duplicates", kinds.count("near"), True
+    yield "Pictures with cropped copies", sum("cropped" in kind for kind in kinds), True
+    yield "Pictures with mirrored copies", sum("mirrored" in kind for kind in kinds), True
+    if labels := result["wrong_labels"]:
+        yield "Labels that are probably wrong", len(labels["suspects"]), labels["alarm"]
+    blurred, far_out = len(result["blurred"]), sum(o["is_far_out"] for o in result["outliers"])
+    yield "Blank pictures", len(result["blank"]), True
+    yield "Blurred pictures", blurred, blurred >= notable
+    yield "Outliers, which are unlike all other pictures", far_out, far_out >= notable
+    yield "JPEGs with surplus bytes, which decoders pass over", len(result["surplus_bytes"]), False
+    yield "Shots that look alike but are no copies", result["alike_shots"], False
 
 
 def _biases(result: AuditResult) -> list[str]:
@@ -65,21 +72,6 @@ def _biases(result: AuditResult) -> list[str]:
             f" {shift['floor']:.2f}."
         )
     return alarms
-
-
-def _remarks(result: AuditResult) -> list[str]:
-    """What is worth knowing, though it is no cause for alarm."""
-    labels = result["wrong_labels"]
-    counts = {
-        "JPEGs with surplus bytes, which are passed over": len(result["surplus_bytes"]),
-        "Shots that look alike but are no copies, as from a fixed camera": result["alike_shots"],
-        "Labels worth a second look": len(labels["suspects"])
-        if labels and not labels["alarm"]
-        else 0,
-        "Blurred pictures, too few to matter": len(result["blurred"])
-        * (not _is_much_blurred(result)),
-    }
-    return [f"{what}: {count:,}." for what, count in counts.items() if count]
 
 
 def audit_tables(result: AuditResult) -> list[TextTable]:
@@ -125,7 +117,9 @@ def _paths(paths: list[str], most: int = 6) -> str:
 def _odd_pictures_table(result: AuditResult) -> TextTable:
     rows = [["blank", path] for path in result["blank"]]
     rows += [["blurred", path] for path in result["blurred"]]
-    rows += [["outlier", each["path"]] for each in result["outliers"] if each["alarm"]]
+    rows += [["outlier", each["path"]] for each in result["outliers"] if each["is_far_out"]]
+    unusual = [each for each in result["outliers"] if not each["is_far_out"]]
+    rows += [["unusual", each["path"]] for each in unusual[:_UNUSUAL_LISTED]]
     return TextTable("Odd pictures", ["Kind", "File"], rows, "", 2)
 
 
@@ -146,13 +140,13 @@ def cleaning_sentence(result: AuditResult) -> str:
     return f"cleaned.csv keeps {cleaned['kept']:,} images. It leaves out: {reasons}."
 
 
-def write_audit_page(file: Path, result: AuditResult, data: Dataset) -> None:
+def write_audit_page(file: Path, result: AuditResult, data: Dataset, crop: Crop) -> None:
     row_of = {path: row for row, path in enumerate(data.paths)}
 
     def shown(paths: list[str]) -> list[Card]:
         rows = [row_of[path] for path in paths]
         labels = [[data.classes[data.labels[row]]] if data.classes else [] for row in rows]
-        return cards(data, zip(rows, labels, strict=True))
+        return cards(data, zip(rows, labels, strict=True), crop)
 
     suspects = result["wrong_labels"]["suspects"] if result["wrong_labels"] else []
     write_page(

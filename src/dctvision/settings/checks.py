@@ -6,10 +6,11 @@ from pydantic import model_validator
 
 from dctvision.settings.base import flag
 from dctvision.settings.data import DataSettings
+from dctvision.settings.framing import ViewSettings
 from dctvision.settings.training import MachineSettings, ModelSettings
 
 
-class AuditSettings(MachineSettings, ModelSettings, DataSettings):
+class AuditSettings(ViewSettings, MachineSettings, ModelSettings, DataSettings):
     heading: ClassVar[str] = "Checks"
 
     features: bool = True
@@ -22,7 +23,8 @@ class AuditSettings(MachineSettings, ModelSettings, DataSettings):
     @property
     def model_options(self) -> list[str]:
         """Those that were given, and concern only the model."""
-        return sorted(self.model_fields_set & {*ModelSettings.model_fields, "device"})
+        names = {*ModelSettings.model_fields, "device", "fit", "center_crop"}
+        return sorted(self.model_fields_set & names)
 
     @model_validator(mode="after")
     def _check_model_is_used(self) -> Self:

@@ -1,6 +1,7 @@
 """Looking for what would make a score on this data mislead."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,15 @@ from dctvision.checks.findings import AuditResult
 from dctvision.checks.headers import ALARM_LEVEL, find_shortcuts, surplus_bytes
 from dctvision.checks.imbalance import measure_imbalance
 from dctvision.checks.inspection import Inspection
+from dctvision.checks.thumbnails import WHOLE
 from dctvision.data.dataset import Dataset
 from dctvision.report.audit import audit_alarms, write_audit_page
 from dctvision.scores.non_iid import measure_shift
 from dctvision.settings.checks import AuditSettings
 from dctvision.training.feeding import Feeder
 from dctvision.training.run import FORMAT, REPORT
+from dctvision.training.survey import choose_view
+from dctvision.transforms.crop import Crop
 from dctvision.workflows.common import Data, Result, open_data
 from dctvision.workflows.models import fixed_extractor
 from dctvision.workflows.outputs import AUDIT, claim_folder
@@ -46,14 +50,16 @@ def audit(
 
 def _audit(source: Dataset, chosen: AuditSettings, folder: Path | None) -> AuditResult:
     result = _no_findings(source)
-    feeder = _extractor(chosen) if chosen.features or (chosen.ni and _sides(source)) else None
+    view = choose_view(chosen, chosen.chosen(), source).settings
+    needs_model = chosen.features or (chosen.ni and _sides(source))
+    feeder = _extractor(chosen, view) if needs_model else None
     loading = {"threads": chosen.threads, "failures": result["unreadable"]}
+    whole = replace(WHOLE, levels=view["levels"])
     copies = find_copies(source, **loading)
     if copies.readable.any():
         data, copies = source.subset(copies.readable), copies.take(copies.readable)
         features = feeder.encode(data)[0] if feeder and chosen.features else None
-        is_pretrained = bool(feeder and feeder.settings.pretrained)
-        found = Inspection(data, copies, features, is_pretrained, chosen.seed, **loading)
+        found = Inspection(data, copies, features, chosen.seed, crop=whole, **loading)
         _report_images(result, found)
         if data.classes:
             _report_classes(result, found, chosen.seed)
@@ -63,7 +69,9 @@ def _audit(source: Dataset, chosen: AuditSettings, folder: Path | None) -> Audit
     result["alarms"] = audit_alarms(result)
     if folder:
         write_json(folder / AUDIT.sign, result)
-        write_audit_page(folder / REPORT, result, source)
+        write_audit_page(
+            folder / REPORT, result, source, Crop(center=1, pad=True, levels=view["levels"])
+        )
     return result
 
 
@@ -89,10 +97,10 @@ def _no_findings(data: Dataset) -> AuditResult:
     )
 
 
-def _extractor(chosen: AuditSettings) -> Feeder | None:
+def _extractor(chosen: AuditSettings, view: dict[str, Any]) -> Feeder | None:
     """If the default model cannot be had, the checks that need none still run."""
     try:
-        return fixed_extractor(chosen)
+        return fixed_extractor(chosen.but(**view))
     except InputError as error:
         if chosen.model_options:
             raise

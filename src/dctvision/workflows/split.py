@@ -1,6 +1,5 @@
 """Splitting data, and saving the split as a manifest."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from dctvision.base.console import notice
 from dctvision.base.errors import InputError
-from dctvision.base.files import StrPath, refuse_existing
+from dctvision.base.files import StrPath
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
 from dctvision.settings.splitting import SplitSettings
@@ -31,8 +30,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Split:
     data: Dataset
-    columns: Mapping[str, Iterable[str]]
-    """More columns for its manifest."""
+    rows: Array
+    """Which of the original rows it holds."""
     summary: SplitSummary
 
 
@@ -65,10 +64,7 @@ class Splitter:
             if note not in self._said:
                 notice(note)
         self._said.update(summary["notes"])
-        columns = {"sha256": copies.sha256(splits != UNUSED)} if copies else {}
-        return Split(self.data.with_splits(splits), columns, summary)
-
-    if_needed = __call__
+        return Split(self.data.with_splits(splits), np.flatnonzero(splits != UNUSED), summary)
 
     def most_train_size(self, settings: SplitSettings) -> int:
         """The largest `train_size` that these settings allow. It counts each picture once."""
@@ -104,12 +100,13 @@ def split(
     chosen = SplitSettings.load(settings, **options)
     source = open_data(data, chosen).require_labels()
     file = claim_manifest(out, overwrite, source, settings)
-    if not (chosen.is_biased or chosen.test_share == 0 or len(source.rows_of("test"))):
+    has_test = chosen.is_biased or chosen.carves_test or len(source.rows_of("test"))
+    if not has_test and chosen.test_share != 0:
         chosen = chosen.but(bias="minimum")
     splitter = Splitter(source, chosen.find_duplicates)
     made = splitter(chosen)
-    made.data.save(file, **made.columns)
     counts, copies = describe_split(made.data), splitter.copies
+    made.data.save(file, **{"sha256": copies.sha256(made.rows)} if copies else {})
     return {
         "classes": source.classes,
         "contexts": source.context_names,
@@ -126,12 +123,6 @@ def claim_manifest(out: StrPath, overwrite: bool, *inputs: Dataset | StrPath | N
     if Path(out).suffix.lower() != ".csv":
         raise InputError(f"--out is {str(out)!r}; a manifest's name should end in .csv.")
     return claim_file(out, overwrite, inputs)
-
-
-def check_manifest_name(out: Path, overwrite: bool) -> None:
-    if out.suffix.lower() != ".csv":
-        raise InputError(f"--out is {str(out)!r}; a manifest's name should end in .csv.")
-    refuse_existing(out, overwrite)
 
 
 def _ratios(counts: dict[str, Array]) -> dict[str, list[float | None]]:
