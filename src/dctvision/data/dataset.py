@@ -20,6 +20,8 @@ from dctvision.data.roles import reassigned
 from dctvision.data.saving import write_manifest
 from dctvision.data.split_names import split_called
 from dctvision.data.table import SPLITS, Column, Table, some, texts
+from dctvision.sources.archives import archive_suffix
+from dctvision.sources.kinds import has_other_suffix
 from dctvision.sources.locations import shown
 from dctvision.sources.opening import open_source
 from dctvision.sources.paths import Paths
@@ -164,7 +166,8 @@ class Dataset:
             return False
         if any(os.path.exists(each) and file.samefile(each) for each in self.table.files):
             return True
-        return self.paths.holds(file)
+        is_other = has_other_suffix(file.name) and not archive_suffix(file.name)
+        return not is_other and self.paths.holds(file)
 
     def rows_of(self, split: str) -> Array:
         """The rows of a split. Without splits, every row is for training."""

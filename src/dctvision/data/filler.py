@@ -6,7 +6,8 @@ import numpy as np
 
 from dctvision.base.console import notice
 from dctvision.base.errors import InputError
-from dctvision.data.sheet import Sheet, bare
+from dctvision.data.sheet import Sheet
+from dctvision.data.table import bare
 
 _TOTAL = re.compile(r"((grand|sub)\W?)?totals?\b[^./]*|(sum|count|average|mean)\W*", re.I)
 _LAST_ROWS = 3

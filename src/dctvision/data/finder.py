@@ -18,7 +18,11 @@ from dctvision.sources.paths import Paths, PathsBuilder
 
 _PROBES = 16
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
-_FOR_LISTS = re.compile("annot|meta|label|split|list|csv|manifest|fold(?!er)", re.IGNORECASE)
+_LIST_WORDS = frozenset(
+    "annotation annotations meta metadata label labels split splits list lists csv csvs manifest"
+    " manifests folds".split()
+)
+_BESIDE_LIST_WORDS = frozenset("data file files image mixed corrected official".split())
 _DERIVED = frozenset(
     "mask masks label labels annotation annotations segmentation segmentations trimaps gt depth"
     " thumb thumbs thumbnail thumbnails".split()
@@ -63,7 +67,7 @@ class Finder:
     """Searches the images below a folder, which it lists once, and only if it must."""
 
     def __init__(self, root: str, tree: Tree | None = None) -> None:
-        self.root, self._tree = root, tree
+        self.root, self.tree = root, tree
 
     def search(self, manifest: str, wanted: Wanted) -> Paths | None:
         """The paths, if most rows name an image. The others lead to where theirs is missing."""
@@ -85,7 +89,7 @@ class Finder:
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
         paths = defaultdict(list)
-        for path in (self._tree or list_tree(self.root)).paths:
+        for path in (self.tree or list_tree(self.root)).paths:
             name = path[path.rfind("/") + 1 :]
             paths[tidy(name.rpartition(".")[0] or name)].append(path)
         return dict(paths)
@@ -148,4 +152,5 @@ def nearby(folder: str) -> list[str]:
 
 
 def is_for_lists(name: str) -> bool:
-    return _FOR_LISTS.search(name) is not None
+    said = set(words(name)) - _BESIDE_LIST_WORDS
+    return bool(said) and said <= _LIST_WORDS

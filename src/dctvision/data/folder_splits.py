@@ -13,7 +13,8 @@ CONTAINERS = frozenset(
 )
 _ASIDE = frozenset(
     "pred predict prediction predictions inference unlabelled unlabeled unknown sample samples"
-    " example examples demo assets docs extra output outputs results plots figures masks".split()
+    " example examples demo assets docs extra output outputs results plots figures masks"
+    " single".split()
 )
 
 Below = dict[str, list[Folder]]  # The folders under each name in one folder.
@@ -142,7 +143,7 @@ def _wrapper_level(folders: list[Folder], split: str) -> int | None:
             break
         beside = {parts[level] for parts in theirs if len(parts) > level}
         inside = {parts[level + 1] for parts in ours if len(parts) > level + 1}
-        is_class = name in beside and len(beside) > 1
+        is_class = not inside and name in beside and len(beside) > 1
         if not is_class and (split_in(name) == split or name.lower() in CONTAINERS):
             return level
         if name not in beside and inside & beside:

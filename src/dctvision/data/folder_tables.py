@@ -8,7 +8,7 @@ import numpy as np
 
 from dctvision.base.errors import InputError
 from dctvision.data.choices import NONE, Choices
-from dctvision.data.finder import Finder, is_for_lists
+from dctvision.data.finder import Finder, is_for_lists, nearby
 from dctvision.data.folder_splits import CONTAINERS
 from dctvision.data.labels import one_spelling
 from dctvision.data.manifest import is_ours, manifest_table
@@ -50,7 +50,7 @@ def read_found(tree: Tree, files: list[str], choices: Choices, has_classes: bool
         try:
             if _came_with_the_images(sheet := read_sheet(file)):
                 chosen = _with_plain_label(sheet, choices) if has_classes else choices
-                tables.append(_table(sheet, tree.root, chosen, finder))
+                tables.append(_table(sheet, tree.root, chosen, [finder]))
         except InputError as error:
             errors.append((file, error))
     tables = _labelled([table for table in tables if len(table.paths)])
@@ -65,8 +65,8 @@ def read_found(tree: Tree, files: list[str], choices: Choices, has_classes: bool
 
 def read_manifests(root: str, files: list[str], choices: Choices) -> Table:
     """Several manifests as one, with the splits that their names give."""
-    finder = Finder(root)
-    tables = [_table(read_sheet(file), root, choices, finder) for file in files]
+    finders = [Finder(folder) for folder in nearby(root)]
+    tables = [_table(read_sheet(file), root, choices, finders) for file in files]
     return _joined(_labelled(tables), choices)
 
 
@@ -87,8 +87,8 @@ def _with_plain_label(sheet: Sheet, choices: Choices) -> Choices:
     return choices if is_plain else replace(choices, label=NONE)
 
 
-def _table(sheet: Sheet, root: str, choices: Choices, finder: Finder) -> Table:
-    table = manifest_table(sheet, parent(sheet.name), choices, [finder], (sheet.name,))
+def _table(sheet: Sheet, root: str, choices: Choices, finders: list[Finder]) -> Table:
+    table = manifest_table(sheet, parent(sheet.name), choices, finders, (sheet.name,))
     split = _split_of(sheet.name, root)
     return _in_split(table, split) if split else table
 

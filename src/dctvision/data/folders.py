@@ -10,7 +10,7 @@ from dctvision.base.console import notice
 from dctvision.base.errors import InputError
 from dctvision.data.choices import NONE
 from dctvision.data.folder_splits import take_splits
-from dctvision.data.split_names import split_in
+from dctvision.data.split_names import rest_of, split_in
 from dctvision.data.strays import unreadable_classes, without_copies, without_unlabelled
 from dctvision.data.table import Column, Table, in_order, some
 from dctvision.data.tree import Folder, Tree, count, folder_name, rows_in
@@ -136,10 +136,16 @@ def _guess_layout(
 def _in_other_splits(tree: Tree, classes: list[str]) -> list[str]:
     """So that `val/` numbers its classes as `train/` does, even if it lacks one."""
     found, above = list[str](), parent(tree.root)
+    own = name_of(tree.root)
     with suppress(PermissionError):
-        for split in (join(above, name) for name in children(above).folders if split_in(name)):
+        siblings = [name for name in children(above).folders if _are_splits_of_one_set(name, own)]
+        for split in (join(above, name) for name in siblings):
             names = children(split).folders
-            if split != tree.root and not set(map(folder_name, names)).isdisjoint(classes):
+            if not set(map(folder_name, names)).isdisjoint(classes):
                 new = [name for name in names if folder_name(name) not in classes]
                 found += [folder_name(n) for n in new if any(image_folders(join(split, n)))]
     return found
+
+
+def _are_splits_of_one_set(first: str, second: str) -> bool:
+    return split_in(first) not in (None, split_in(second)) and rest_of(first) == rest_of(second)

@@ -16,12 +16,11 @@ from dctvision.data.sheet import (
     NoHeaderError,
     Sheet,
     UnrelatedError,
-    bare,
     has_stray_bytes,
 )
 from dctvision.data.sheet_files import read_sheet
 from dctvision.data.split_names import split_in
-from dctvision.data.table import Table, some
+from dctvision.data.table import Table, bare, some
 from dctvision.data.titles import PATH_TITLES, SURE_PATH_TITLES
 from dctvision.sources.files import is_file, is_folder
 from dctvision.sources.locations import is_url, join, name_of, parent, real, shown
@@ -120,7 +119,8 @@ def _locate(cells: list[str], roles: Roles, folder: str, finders: list[Finder]) 
         with suppress(PermissionError):
             paths = finder.without_prefix(each.root, cells)
             if paths := paths or each.search(roles.sheet.name, _wanted(cells, roles)):
-                notice(f"{roles.sheet.name}: its images are in {os.fsdecode(paths.root)}.")
+                if each.tree is None:  # Otherwise the user named the folder, and knows.
+                    notice(f"{roles.sheet.name}: its images are in {os.fsdecode(paths.root)}.")
                 return paths
     return None
 

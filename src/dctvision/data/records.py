@@ -8,16 +8,21 @@ from dctvision.base.console import notice
 from dctvision.data.choices import Choices
 from dctvision.data.roles import assign_roles
 from dctvision.data.sheet import Sheet
-from dctvision.data.split_names import split_in, words
-from dctvision.data.table import Column, Table, some
-from dctvision.sources.records import Records
+from dctvision.data.split_names import split_called, split_in, words
+from dctvision.data.table import Column, Table, bare, some
+from dctvision.sources.records import Cells, Records
 
 _MOST_OTHER_SETS = 3  # With more names than this, shards are named after classes: `test_tube.tar`.
 
 
 def records_table(name: str, records: Records, choices: Choices) -> Table:
     choices.refuse(f"{name} holds its own images and columns", "layout", "images")
-    columns = {title: Column(cells.codes, cells.texts) for title, cells in records.columns.items()}
+    columns = {
+        f"original_{title}" if _only_shares_a_name(title, cells, choices) else title: Column(
+            cells.codes, cells.texts
+        )
+        for title, cells in records.columns.items()
+    }
     declared = frozenset(title for title, cells in records.columns.items() if cells.declared)
     sheet = Sheet(name, columns, np.arange(len(records.paths)), declared)
     sheet = _with_splits(sheet, Column(records.shards.codes, records.shards.texts))
@@ -27,6 +32,13 @@ def records_table(name: str, records: Records, choices: Choices) -> Table:
     is_one_split = "split" in table.columns and len(table.columns["split"].names) == 1
     # Whoever passes the shards of one split means all of them, as with one split's folder.
     return table.with_column("split", None) if is_one_split and not choices.split else table
+
+
+def _only_shares_a_name(title: str, cells: Cells, choices: Choices) -> bool:
+    """Shards cannot be edited, so a `split` or `context` that is not ours must not stop them."""
+    if bare(title) == "split":
+        return not all(map(split_called, cells.texts)) and not set(cells.texts) <= {"0", "1", "2"}
+    return bare(title) == "context" and "" in cells.texts and choices.context != title
 
 
 def _with_splits(sheet: Sheet, shards: Column) -> Sheet:

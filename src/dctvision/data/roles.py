@@ -8,9 +8,9 @@ from dctvision.base.console import notice
 from dctvision.base.errors import InputError
 from dctvision.data import labels
 from dctvision.data.choices import Choices
-from dctvision.data.sheet import NOT_UTF8, Sheet, bare, has_stray_bytes
+from dctvision.data.sheet import NOT_UTF8, Sheet, has_stray_bytes
 from dctvision.data.split_names import split_called
-from dctvision.data.table import ROLES, SPLITS, Column, Table, Texts, some, tidy
+from dctvision.data.table import ROLES, SPLITS, Column, Table, Texts, bare, some, tidy
 from dctvision.data.titles import SPLIT_FLAGS, SPLIT_TITLES
 from dctvision.sources.paths import Paths
 

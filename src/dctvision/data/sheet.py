@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 
 from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
-from dctvision.data.table import Column, some
+from dctvision.data.table import Column, bare, some
 
 NOT_UTF8 = "is not UTF-8 text. Save the file as 'CSV UTF-8'."
 
@@ -82,11 +81,6 @@ class ColumnBuilder:
 
     def finish(self) -> Column:
         return Column(np.concatenate(self._codes), list(self._seen))
-
-
-def bare(title: str) -> str:
-    """One spelling for `File Name`, `file_name` and `filename`."""
-    return re.sub(r"[\s_\-\ufeff]+", "", title.lower())
 
 
 def has_stray_bytes(text: str) -> bool:

@@ -17,12 +17,11 @@ from dctvision.data.sheet import (
     ColumnBuilder,
     NoHeaderError,
     Sheet,
-    bare,
     columns_of_rows,
     sheet_of_columns,
 )
 from dctvision.data.spreadsheets import as_typed
-from dctvision.data.table import ROLES, Column
+from dctvision.data.table import ROLES, Column, bare
 from dctvision.data.titles import PATH_TITLES
 from dctvision.sources.files import open_file
 
@@ -76,7 +75,7 @@ class _Csv:
     def __init__(self, location: str, text: io.TextIOWrapper) -> None:
         self._location = location
         lines = [text.readline(1 << 16) for _ in range(_MOST_TITLE_ROWS + 1)]
-        if any("\0" in line for line in lines):
+        if "\0" in lines[0]:
             raise InputError(f"{location} {NOT_UTF8}")
         self._titles, self._delimiter, self._rows_read = self._find_header(lines)
         text.seek(0)
@@ -95,7 +94,7 @@ class _Csv:
         columns: dict[str, Column] = {}
         for place, (title, builder) in enumerate(zip(self._titles, builders, strict=True), 1):
             column = builder.finish()
-            if place - 1 not in self._path_places:
+            if title != "path":
                 column = Column(column.codes, [as_typed(name) for name in column.names])
             if title or any(map(str.strip, column.names)):
                 is_new = title and title not in columns
@@ -165,12 +164,14 @@ class _Csv:
     def _check_quotes(self, chunk: list[list[str]], first: int) -> None:
         """A cell may have several lines, but not lines that are rows in their own right."""
         for row, cells in enumerate(chunk, first):
-            lines = [line for cell in cells for line in cell.splitlines()[1:]]
-            if _END in lines or any(self._is_row(line, cells) for line in lines):
-                raise self._open_quote(row)
+            for place, cell in enumerate(cells):
+                for line in cell.splitlines()[1:]:
+                    swallowed = _cells(line, self._delimiter)
+                    if line == _END or (len(swallowed) > place and self._is_row(swallowed, cells)):
+                        raise self._open_quote(row)
 
-    def _is_row(self, line: str, like: list[str]) -> bool:
-        cells = _cells(line, self._delimiter)
+    def _is_row(self, cells: list[str], like: list[str]) -> bool:
+        """Whether some cells name an image in the way that a true row does."""
         for place in self._path_places or range(len(like)):
             if place < min(len(cells), len(like)) and len(cells) > 1:
                 found, known = cells[place], like[place].strip()

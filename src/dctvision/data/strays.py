@@ -21,6 +21,7 @@ def without_unlabelled(folders: list[Folder]) -> list[Folder]:
     """Drop images beside the class folders, and a held-out split that has no classes."""
     kept = [folder for folder in folders if folder.parts]
     trained = {name for folder in kept if folder.split == "train" for name in folder.parts}
+    trained = {name for name in trained if name.lower() not in CONTAINERS}
     names = defaultdict(set)
     for folder in kept:
         names[folder.split].update(folder.parts)

@@ -40,6 +40,11 @@ def tidy(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip())
 
 
+def bare(title: str) -> str:
+    """One spelling for `File Name`, `file_name` and `filename`."""
+    return re.sub(r"[\s_\-\ufeff]+", "", title.lower())
+
+
 def in_order(names: Iterable[str]) -> list[str]:
     """Sort names, by value if all are numbers."""
     ordered = sorted(set(names))
@@ -135,7 +140,7 @@ class Table:
         given = dict.fromkeys(ROLES) | self.columns | {key: column}
         columns = {k: c for k, c in given.items() if c is not None}
         extras = {
-            f"original_{name}" if name.lower() in columns else name: each
+            f"original_{name}" if bare(name) in columns else name: each
             for name, each in self.extras.items()
         }
         return replace(self, columns=columns, extras=extras)
