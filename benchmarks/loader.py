@@ -3,6 +3,7 @@
 TURBOJPEG=/path/libturbojpeg.so python benchmarks/loader.py PHOTOS --camera DIR --small DIR
 """
 
+import importlib.util
 import json
 import math
 import os
@@ -11,16 +12,18 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from typing import Annotated
 from unittest import mock
 
 import cyclopts
 import torch
-from peers import Turbo, UsualRecipe, random_box
+from peers import Dali, Spdl, Torchvision, Turbo, TurboViews, random_box
 from PIL import Image
 
 import dctvision as dv
 
 BATCH = 64
+VIEWS = [(224, (0.4, 1))] * 2 + [(96, (0.05, 0.4))] * 8
 
 
 class Work:
@@ -30,9 +33,8 @@ class Work:
         self.paths, self.size = list(paths) * repeats, size
 
     def ours(self, train=True, threads=1, first=False, **options):
-        loader = dv.Loader(
-            dv.Dataset(self.paths), BATCH, self.size, train, threads=threads, **options
-        )
+        size = None if "views" in options else self.size
+        loader = dv.Loader(self.paths, BATCH, size, train, threads=threads, **options)
 
         def one_pass():
             with tempfile.TemporaryDirectory() as empty, _index_in(empty if first else None):
@@ -54,6 +56,14 @@ class Work:
             for name, antialias in (("tuned", True), ("fastest", False))
         }
 
+    def frameworks(self):
+        """Those of DALI and SPDL that are installed."""
+        makers = {
+            "DALI": ("nvidia.dali", lambda: Dali(self.size, BATCH)),
+            "SPDL": ("spdl", lambda: Spdl(self.size)),
+        }
+        return {name: self.peer(make()) for name, (module, make) in makers.items() if _has(module)}
+
     def pillow_simd(self, python):
         script = Path(__file__).with_name("pillow_simd.py")
         child = subprocess.Popen([python, script], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -66,6 +76,10 @@ class Work:
             assert child.stdout.readline()
 
         return self.peer(load)
+
+
+def _has(module):
+    return all(map(importlib.util.find_spec, (module.partition(".")[0], module)))
 
 
 def _index_in(folder):
@@ -102,15 +116,31 @@ def contests(photos, camera, small, pillow_simd, scratch):
     """Yield a name and a function that gives the work and the contenders."""
     paths = list(dv.Dataset(photos, "none").paths)
     work = Work(paths)
-    yield "random crops", lambda: (work, {"ours": work.ours(), **work.turbo()})
+    yield "tiles", lambda: (work, {"ours": work.ours(), **work.turbo()})
     yield (
-        "with jpeg-s",
+        "pixels",
+        lambda: (work, {"ours": work.ours(output="rgb"), **work.turbo(), **work.frameworks()}),
+    )
+    yield (
+        "randaugment",
         lambda: (
             work,
             {
-                "ours": work.ours(augment="jpeg-s"),
-                "no policy": work.ours(),
-                "usual recipe": work.peer(UsualRecipe(224)),
+                "ours": work.ours(augment="randaugment", output="rgb"),
+                "torchvision": work.peer(Torchvision(224)),
+            },
+        ),
+    )
+    yield "jpeg-s", lambda: (work, {"ours": work.ours(augment="jpeg-s"), "no policy": work.ours()})
+    views = [dv.View(size, dv.Crop(area=shares)) for size, shares in VIEWS]
+    yield (
+        "views",
+        lambda: (
+            work,
+            {
+                "ours": work.ours(views=views, output="rgb"),
+                "as tiles": work.ours(views=views),
+                "tuned": work.peer(TurboViews(VIEWS)),
             },
         ),
     )
@@ -147,7 +177,10 @@ def contests(photos, camera, small, pillow_simd, scratch):
         ),
     )
     if camera:
-        yield "camera", lambda: against_turbo(Work(dv.Dataset(camera, "none").paths, repeats=8))
+        large = Work(dv.Dataset(camera, "none").paths, repeats=8)
+        yield "camera", lambda: against_turbo(large)
+        once = Work(dv.Dataset(camera, "none").paths)
+        yield "camera, first pass", lambda: (once, {"ours": once.ours(first=True), **once.turbo()})
     if small:
         files = list(dv.Dataset(small, "none").paths)[::2]
         yield "small files at 224", lambda: against_turbo(Work(files))
@@ -160,7 +193,7 @@ def main(
     camera: str | None = None,
     small: str | None = None,
     pillow_simd: str | None = None,
-    only: list[str] | None = None,
+    only: Annotated[list[str] | None, cyclopts.Parameter(consume_multiple=True)] = None,
     rounds: int = 11,
     out: Path | None = None,
 ):

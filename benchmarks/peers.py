@@ -37,10 +37,10 @@ def _load_turbojpeg():
     return library
 
 
-def random_box(width, height):
+def random_box(width, height, shares=(0.08, 1)):
     """torchvision's distribution, without its cost."""
     for _ in range(10):
-        area = width * height * random.uniform(0.08, 1)
+        area = width * height * random.uniform(*shares)
         ratio = math.exp(random.uniform(math.log(3 / 4), math.log(4 / 3)))
         w, h = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
         if 0 < w <= width and 0 < h <= height:
@@ -78,13 +78,15 @@ class Turbo:
         with open(path, "rb", buffering=0) as file:
             self.decode(file.read(), out)
 
-    def decode(self, data, out):
-        tj = self.library
+    def handle(self):
         if not hasattr(self.local, "handle"):
-            self.local.handle = ctypes.c_void_p(tj.tj3Init(1))
-            tj.tj3Set(self.local.handle, _FAST_UPSAMPLE, 1)
-            tj.tj3Set(self.local.handle, _FAST_DCT, 1)
-        handle = self.local.handle
+            self.local.handle = ctypes.c_void_p(self.library.tj3Init(1))
+            self.library.tj3Set(self.local.handle, _FAST_UPSAMPLE, 1)
+            self.library.tj3Set(self.local.handle, _FAST_DCT, 1)
+        return self.local.handle
+
+    def decode(self, data, out):
+        tj, handle = self.library, self.handle()
         length = ctypes.c_size_t(len(data))
         tj.tj3DecompressHeader(handle, data, length)
         width, height = tj.tj3Get(handle, _WIDTH), tj.tj3Get(handle, _HEIGHT)
@@ -98,12 +100,8 @@ class Turbo:
         if failed or tj.tj3Decompress8(
             handle, data, length, ctypes.c_void_p(pixels.ctypes.data), 0, 0
         ):
-            pixels, margin = (
-                np.asarray(Image.open(io.BytesIO(data)).convert("RGB").reduce(shrink))[
-                    y : y + h, x : x + w
-                ],
-                0,
-            )
+            whole = Image.open(io.BytesIO(data)).convert("RGB").reduce(shrink)
+            pixels, margin = np.asarray(whole)[y : y + h, x : x + w], 0
         shrinks = self.antialias and max(w, h) > self.size
         method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
         cv2.resize(pixels[:, margin:], (self.size, self.size), out, interpolation=method)
@@ -111,8 +109,30 @@ class Turbo:
             cv2.flip(out, 1, out)
 
 
-class UsualRecipe:
-    """torchvision on Pillow, with RandAugment, to normalised floats."""
+class TurboViews(Turbo):
+    """One decode of the whole picture, and an area resize for each of (size, range of area)."""
+
+    def __init__(self, views):
+        super().__init__(1, True, True, 1)
+        self.views = [(np.empty((size, size, 3), np.uint8), shares) for size, shares in views]
+
+    def decode(self, data, _):
+        tj, handle, length = self.library, self.handle(), ctypes.c_size_t(len(data))
+        tj.tj3DecompressHeader(handle, data, length)
+        width, height = tj.tj3Get(handle, _WIDTH), tj.tj3Get(handle, _HEIGHT)
+        pixels = np.empty((height, width, 3), np.uint8)
+        if tj.tj3Decompress8(handle, data, length, ctypes.c_void_p(pixels.ctypes.data), 0, 0):
+            pixels = np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))
+        for out, shares in self.views:
+            x, y, w, h = random_box(width, height, shares)
+            method = cv2.INTER_AREA if max(w, h) > len(out) else cv2.INTER_LINEAR
+            cv2.resize(pixels[y : y + h, x : x + w], out.shape[:2], out, interpolation=method)
+            if random.random() < 0.5:
+                cv2.flip(out, 1, out)
+
+
+class Torchvision:
+    """torchvision on Pillow, with RandAugment's two draws at magnitude 9, to uint8."""
 
     def __init__(self, size):
         self.transform = transforms.Compose(
@@ -120,10 +140,50 @@ class UsualRecipe:
                 transforms.RandomResizedCrop(size),
                 transforms.RandomHorizontalFlip(),
                 transforms.RandAugment(),
-                transforms.ToTensor(),
-                transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+                transforms.PILToTensor(),
             ]
         )
 
     def __call__(self, paths):
         torch.stack([self.transform(Image.open(path).convert("RGB")) for path in paths])
+
+
+class Dali:
+    """DALI's CPU pipeline on one thread: it decodes only the crop, and its resize antialiases."""
+
+    def __init__(self, size, batch_size):
+        from nvidia.dali import fn, pipeline_def, types
+
+        at_once = {"exec_async": False, "exec_pipelined": False, "prefetch_queue_depth": 1}
+
+        @pipeline_def(batch_size=batch_size, num_threads=1, device_id=None, **at_once)
+        def crops():
+            files = fn.external_source(name="files", dtype=types.UINT8)
+            crop = {"random_area": (0.08, 1), "random_aspect_ratio": (3 / 4, 4 / 3)}
+            images = fn.decoders.image_random_crop(files, use_fast_idct=True, **crop)
+            images = fn.resize(images, size=(size, size), interp_type=types.INTERP_LINEAR)
+            return fn.flip(images, horizontal=fn.random.coin_flip())
+
+        self.pipeline = crops()
+
+    def __call__(self, paths):
+        self.pipeline.run(files=[np.fromfile(path, np.uint8) for path in paths])
+
+
+class Spdl:
+    """SPDL's decoder, which is FFmpeg's, with the crop, resize and flip as its filter graph."""
+
+    def __init__(self, size):
+        import spdl.io
+
+        self.io, self.size = spdl.io, size
+
+    def __call__(self, paths):
+        self.io.convert_frames([self.decode(path) for path in paths])
+
+    def decode(self, path):
+        packets = self.io.demux_image(path)
+        x, y, w, h = random_box(packets.width, packets.height)
+        graph = f"crop={w}:{h}:{x}:{y},scale={self.size}:{self.size}:flags=bilinear"
+        graph += ",hflip" * (random.random() < 0.5) + ",format=pix_fmts=rgb24"
+        return self.io.decode_packets(packets, filter_desc=graph)

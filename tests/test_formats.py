@@ -1,6 +1,10 @@
 """Crops against Pillow's, for every kind of file."""
 
+import io
+
+import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from helpers import encode, luma_psnr, picture, pillow_crop, pixels_of, psnr, real_data, upright
 from hypothesis import given
@@ -109,3 +113,47 @@ def test_passing_over_detail_changes_nothing(quality, size, monkeypatch):
     options = {"quality": quality, "subsampling": 0, "restart_marker_rows": 3}
     files = [encode(image, progressive=progressive, **options) for progressive in (False, True)]
     assert dv.load_image(files[0], size).equal(dv.load_image(files[1], size))
+
+
+@pytest.mark.parametrize(("format", "dtype"), [("PNG", np.uint16), ("TIFF", np.float32)])
+def test_levels_spread_deep_samples_over_the_greys(format, dtype):
+    samples = np.repeat([[51_000, 51_300, 51_400, 51_555, 60_000]], 5, 0).astype(dtype)
+    content, crop = (
+        encode(Image.fromarray(samples), format),
+        dv.Crop(center=1, levels=(51_300, 51_555)),
+    )
+    assert dv.load_image(content, 5, crop=crop, output="rgb")[1, 2].tolist() == [
+        0,
+        0,
+        100,
+        255,
+        255,
+    ]
+    assert dv.decode([content], 5, crop=crop, output="rgb")[0, 1, 2].tolist() == [
+        0,
+        0,
+        100,
+        255,
+        255,
+    ]
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("channels", [3, 4])
+def test_sixteen_bit_colour_keeps_its_low_byte(suffix, channels):
+    samples = np.random.default_rng(0).integers(200, 456, (8, 8, channels), np.uint16)
+    samples[..., 3:] = 65535
+    content, crop = cv2.imencode(suffix, samples)[1].tobytes(), dv.Crop(center=1, levels=(200, 455))
+    ours = dv.load_image(content, 8, crop=crop, output="rgb").permute(1, 2, 0)
+    np.testing.assert_array_equal(ours, samples[..., 2::-1] - 200)
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_heic_photos_load_upright(orientation):
+    exif, stored, file = Image.Exif(), picture(128, 96), io.BytesIO()
+    exif[0x0112] = orientation
+    pillow_heif.from_pillow(stored).save(file, quality=95, exif=exif.tobytes())
+    expected = stored.rotate(-90, expand=True) if orientation == 6 else stored
+    assert luma_psnr(dv.load_image(file.getvalue(), 64), pillow_crop(expected, 64)) > 38
+    with pytest.raises(dv.ImageError, match="cannot be decoded"):
+        dv.load_image(file.getvalue()[:-900])

@@ -128,3 +128,42 @@ def test_read_jpeg_reports_orientation_and_does_not_apply_it():
     exif[0x0112] = 6
     jpeg = dv.read_jpeg(encode(picture(96, 40), exif=exif))
     assert (jpeg.orientation, jpeg.planes[0].shape) == (6, (5, 12, 8, 8))
+
+
+MARKERS = {
+    "end": rb"\xff\xd9",
+    "restart": rb"\xff\xd1",
+    "scan": rb"\xff\xda",
+    "table": rb"\xff\xc4",
+}
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("marker", MARKERS)
+def test_surplus_bytes_before_any_marker_change_nothing(marker, progressive):
+    rng = np.random.default_rng(0)
+    for seed in range(8):
+        clean = encode(picture(200, 160, seed), progressive=progressive, restart_marker_rows=1)
+        junk = bytes(rng.integers(1, 255, rng.choice([1, 20, 3000])).tolist())
+        at = [found.start() for found in re.finditer(MARKERS[marker], clean)][-1]
+        padded = clean[:at] + junk + clean[at:]
+        assert upright(padded) == upright(clean)
+        assert dv.load_image(padded, 64).equal(dv.load_image(clean, 64))
+        assert [dv.read_jpeg(each).surplus_bytes for each in (clean, padded)] == [0, len(junk)]
+
+
+@pytest.mark.parametrize("options", [{"subsampling": 0}, {"restart_marker_blocks": 5}])
+def test_scouts_neither_hide_damage_nor_misread_it(options, tmp_path):
+    """In a file long enough for scouts, a changed byte is refused or read as libjpeg reads it."""
+    content, outcomes = encode(picture(256, 192, contrast=127), quality=98, **options), set()
+    rng = np.random.default_rng(0)
+    for at in rng.integers(700, len(content) - 2, 150):
+        changed = content[:at] + bytes([rng.integers(255)]) + content[at + 1 :]
+        try:
+            dv.read_jpeg(changed)
+        except dv.ImageError:
+            outcomes.add("refused")
+        else:
+            assert_equals_libjpeg(save(tmp_path / "a.jpg", changed))
+            outcomes.add("read")
+    assert len(content) > 10_000 and outcomes == {"refused", "read"}

@@ -18,6 +18,7 @@ from helpers import (
     pillow_crop,
     pixels_of,
     psnr,
+    python,
     save,
     upright,
 )
@@ -25,6 +26,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from scipy import stats
+from torch.utils.data import (
+    DistributedSampler,
+    RandomSampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
 from torchvision.transforms import RandomResizedCrop
 
 import dctvision as dv
@@ -188,9 +196,88 @@ def test_samplers_labels_and_transforms(data):
         list(dv.Loader(data, sampler=[96]))
 
 
+def test_any_column_can_be_the_target(photos, tmp_path):
+    rows = [
+        f'{photos.paths[n]},{"ab"[n % 2]},{n / 4},{n},"Cat, {n}",{("z", "x|z", "x|y")[n % 3]}'
+        for n in range(6)
+    ]
+    manifest = save(
+        tmp_path / "all.csv", "\n".join(["path,label,age,count,caption,tags", *rows]).encode()
+    )
+
+    def drawn(target):
+        loader = dv.Loader(manifest, 4, 16, sampler=[5, 0], target=target)
+        return next(iter(loader))[1], loader.target_names
+
+    assert drawn("caption")[0] == ["Cat, 5", "Cat, 0"]
+    assert drawn(["age", "count"])[0].tolist() == [[1.25, 5], [0, 0]]
+    tags, names = drawn("tags")
+    assert tags.tolist() == [[1, 1, 0], [0, 0, 1]] and names == ["x", "y", "z"]
+    both, _ = drawn(["label", "caption"])
+    assert both["label"].tolist() == [1, 0] and both["caption"] == ["Cat, 5", "Cat, 0"]
+    with pytest.raises(dv.InputError, match="captions"):
+        drawn("captions")
+
+
 def test_training_never_draws_from_other_splits(data):
     split = data.with_splits(np.arange(len(data)) % 3)
     assert sorted(whole(dv.Loader(split, 8, 16, True, with_rows=True), 2)) == list(range(0, 96, 3))
+
+
+STOCK_SAMPLERS = {
+    "random": (RandomSampler, 32),
+    "sequential": (SequentialSampler, 32),
+    "subset": (lambda data: SubsetRandomSampler(range(len(data))), 32),
+    "of the split": (lambda data: RandomSampler(data.split("train")), 32),
+    "distributed": (lambda data: DistributedSampler(data, 1, 0), 32),
+    "weighted": (lambda data: WeightedRandomSampler([1.0] * len(data), 2000), 2000),
+}
+
+
+@pytest.mark.parametrize("name", STOCK_SAMPLERS)
+def test_no_sampler_brings_held_out_rows_into_training(data, name):
+    split, (make, count) = data.with_splits(np.arange(len(data)) % 3), STOCK_SAMPLERS[name]
+    loader = dv.Loader(split, 10, 16, True, sampler=make(split), with_rows=True)
+    assert len(loader) == -(-count // 10)
+    rows = whole(loader, 2).tolist()
+    assert len(rows) == count and set(rows) == set(range(0, 96, 3))
+
+
+def test_a_distributed_sampler_gives_ranks_equal_parts_of_the_training_split(data):
+    split, parts = data.with_splits(np.arange(len(data)) % 3), []
+    for rank in range(4):
+        loader = dv.Loader(
+            split, 3, 16, True, sampler=DistributedSampler(split, 4, rank), with_rows=True
+        )
+        parts.append(whole(loader, 2).tolist())
+        assert len(parts[-1]) == 8 and whole(loader, 2).tolist() != parts[-1]
+    assert sorted(np.ravel(parts)) == list(range(0, 96, 3))
+    with pytest.raises(dv.InputError, match="only val and test"):
+        whole(dv.Loader(split, train=True, sampler=[1, 2]))
+
+
+@pytest.mark.skipif(torch.accelerator.is_available(), reason="this machine has a device 0")
+def test_a_device_number_is_not_taken_for_the_cpu(data):
+    with pytest.raises(dv.InputError, match="no device 0"):
+        dv.Loader(data, device=0)
+
+
+LEAVE_EARLY = """
+import glob, os, sys, dctvision as dv
+loader = dv.Loader(sys.argv[1], 2, 32, True)
+list(loader)
+running = iter(loader)
+next(running)
+for file in glob.glob(os.environ["DCTVISION_CACHE"] + "/index/*/records"):
+    os.truncate(file, 0)
+assert len(list(running)) == 5
+left_open = iter(loader)
+next(left_open)
+"""
+
+
+def test_a_cut_index_and_a_pass_left_open_end_in_silence(photos, cache):
+    assert python("-c", LEAVE_EARLY, photos.name).stderr == "" and index_bytes(cache) > 0
 
 
 def test_the_caller_owns_each_batch(data):

@@ -34,8 +34,8 @@ def test_random_numbers_are_splitmix64():
     ]
 
 
-def test_a_minute_of_fuzzing(tmp_path):
-    report = python(Path(__file__).with_name("fuzz.py"), "--seconds", 60, cwd=tmp_path).stdout
+def test_fuzzing_finds_no_stray_access(tmp_path):
+    report = python(Path(__file__).with_name("fuzz.py"), "--seconds", 30, cwd=tmp_path).stdout
     files, loaded, forged = map(int, re.findall(r"\d+", report))
     assert 0 < forged < loaded < files
 

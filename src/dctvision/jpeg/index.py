@@ -21,6 +21,7 @@ from dctvision.jpeg.huffman import (
     top_bits,
     value_of,
 )
+from dctvision.jpeg.scouts import find_notes, notes_of, send_scouts
 from dctvision.jpeg.state import LOOKUP_BITS
 from dctvision.jpeg.status import Status
 from dctvision.jpeg.stream import after_restart, check_end, damage_at, is_restart, stream_of
@@ -104,10 +105,14 @@ def build_index(decoder: Record) -> Status:
     predictors, mcus = decoder.predictors, frame.mcu_rows * frame.mcu_cols
     for c in range(frame.components):
         prepare_skips(decoder, decoder.ac_slots[c])
-    predictors[:] = 0
-    position = next_point = points = 0
+    send_scouts(decoder)
+    notes, predictors[:] = notes_of(decoder), 0
+    position = next_point = points = scout = note = notes_end = 0
     next_restart = decoder.restart_interval or -1
     for mcu in range(mcus):
+        if note + frame.mcu_blocks > notes_end:
+            scout, note, notes_end = find_notes(decoder, notes, position, scout)
+        is_noted = note + frame.mcu_blocks <= notes_end
         if mcu == next_restart:
             # Seeking spots a marker by its run of one-bits, so the padding must be ones too.
             if top_bits(peek(stream, position), 16) != 0xFFFF or not is_restart(decoder, position):
@@ -125,7 +130,11 @@ def build_index(decoder: Record) -> Status:
             points += 1
         for c in range(frame.components):
             for _ in range(get(frame.across, c) * get(frame.down, c)):
-                position, k = _skip_block(decoder, stream, position, c)
+                position, k = _pass_dc(decoder, stream, position, c)
+                if is_noted and k < _BAD:
+                    position, note = get(notes, note), note + 1
+                elif k < _BAD:
+                    position, k = _pass_ac(decoder, stream, position, c)
                 if rarely(position > limit or k >= _BAD or 64 < k <= END_OF_BLOCK - 1):
                     decoder.row = mcu // frame.mcu_cols
                     return damage_at(decoder, position, Status.BAD_CODE)
@@ -133,15 +142,18 @@ def build_index(decoder: Record) -> Status:
 
 
 @small_kernel
-def _skip_block(decoder: Record, stream: Array, position: int, c: int) -> tuple[int, int]:
-    """Return the position after one block, and how far along the zigzag its symbols went."""
+def _pass_dc(decoder: Record, stream: Array, position: int, c: int) -> tuple[int, int]:
+    """Add a block's DC difference to its predictor. Return the next position, and `_BAD` or 0."""
     word = peek(stream, position)
     entry = look_up(decoder, get(decoder.dc_slots, c), word)
-    if rarely(length_of(entry) == 0):
-        return position, _BAD
     put(decoder.predictors, c, get(decoder.predictors, c) + value_of(entry, word))
-    position += length_of(entry)
-    word = drop_bits(word, entry)  # Here and at the top of the loop, at least 27 bits are valid.
+    return position + length_of(entry), _BAD if rarely(length_of(entry) == 0) else 0
+
+
+@kernel
+def _pass_ac(decoder: Record, stream: Array, position: int, c: int) -> tuple[int, int]:
+    """Return the position after a block, and how far along the zigzag its symbols went."""
+    word = peek(stream, position)  # At the top of the loop, at least 27 of its bits are valid.
     slot, k = get(decoder.ac_slots, c), 1
     skips = slot << LOOKUP_BITS
     while k < 64:

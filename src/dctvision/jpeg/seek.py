@@ -37,7 +37,7 @@ _LAST_IN_ZIGZAG = np.argsort(ZIGZAG).reshape(8, 8)  # A rectangle's last is its 
 _MOST_WORTH_SKIPPING = 25
 _TABLE, _PLACE, _NEXT_STATE, _MCU_STEP = range(4)  # Columns of `decoder.transitions`.
 _POSITION, _STATE, _MCU, _END = range(4)  # Columns of `decoder.lanes`.
-_Lane = tuple[np.uint64, int, int, int]  # The next bits, then the first three of those columns.
+_Lane = tuple[np.uint64, int, int, int, int]  # The next bits, three of those columns, and a table.
 
 
 @kernel
@@ -57,6 +57,9 @@ def prepare_transitions(decoder: Record) -> None:
                 put(transitions, at + _NEXT_STATE, 4 * following)
                 put(transitions, at + _MCU_STEP, 64 * blocks if ends and following == 0 else 0)
             transitions[first, _TABLE] = decoder.dc_slots[c] << LOOKUP_BITS
+    for first in range(0, blocks * STATES_PER_BLOCK, STATES_PER_BLOCK):
+        next_table = transitions[transitions[first + 64, _NEXT_STATE] // 4, _TABLE]
+        transitions[first + 64 : first + STATES_PER_BLOCK, _TABLE] = next_table
 
 
 @kernel
@@ -132,59 +135,39 @@ def _start_lane(decoder: Record, band: Array, lane: int, row: int, mcu: int, col
 
 @kernel
 def _run_lanes(decoder: Record, stream: Array, band: Array, active: int, limit: int) -> int:
-    """Give each lane two symbols in turn, until one ends its row or the data. Return that one.
-
-    Lanes go in pairs, symbol by symbol, which is 14% faster than leaving it all to the processor.
-    """
+    """Give each lane two symbols in turn, until one ends its row or the data. Return that one."""
     lanes = decoder.lanes
     while True:
-        for first in range(0, 4 * active, 8):
-            second = min(first + 4, 4 * active - 4)  # An odd lane pairs with itself, harmlessly.
-            if rarely(_is_done(lanes, first, limit)):
-                return first // 4
-            if rarely(_is_done(lanes, second, limit)):
-                return second // 4
-            one, other = _load_lane(lanes, first, stream), _load_lane(lanes, second, stream)
-            one, other = _decode_symbol(decoder, band, one), _decode_symbol(decoder, band, other)
-            one, other = _decode_symbol(decoder, band, one), _decode_symbol(decoder, band, other)
-            _store_lane(lanes, first, one)
-            _store_lane(lanes, second, other)
-
-
-@small_kernel
-def _is_done(lanes: Array, at: int, limit: int) -> bool:
-    is_past_data = get(lanes, at + _POSITION) > limit
-    return rarely(is_past_data) or get(lanes, at + _MCU) >= get(lanes, at + _END)
-
-
-@small_kernel
-def _load_lane(lanes: Array, at: int, stream: Array) -> _Lane:
-    position = get(lanes, at + _POSITION)
-    return peek(stream, position), position, get(lanes, at + _STATE), get(lanes, at + _MCU)
-
-
-@small_kernel
-def _store_lane(lanes: Array, at: int, lane: _Lane) -> None:
-    _, position, state, mcu = lane
-    put(lanes, at + _POSITION, position)
-    put(lanes, at + _STATE, state)
-    put(lanes, at + _MCU, mcu)
+        for at in range(0, 4 * active, 4):
+            position, mcu = get(lanes, at + _POSITION), get(lanes, at + _MCU)
+            if rarely(position > limit) or rarely(mcu >= get(lanes, at + _END)):
+                return at // 4
+            state = get(lanes, at + _STATE)
+            table = get(decoder.transitions, state + _TABLE)
+            lane = _decode_symbol(
+                decoder, band, (peek(stream, position), position, state, mcu, table)
+            )
+            _, position, state, mcu, _ = _decode_symbol(decoder, band, lane)
+            put(lanes, at + _POSITION, position)
+            put(lanes, at + _STATE, state)
+            put(lanes, at + _MCU, mcu)
 
 
 @small_kernel
 def _decode_symbol(decoder: Record, band: Array, lane: _Lane) -> _Lane:
-    (word, position, state, mcu), transitions = lane, decoder.transitions
-    entry = get(decoder.codes, get(transitions, state + _TABLE) + top_bits(word, LOOKUP_BITS))
+    (word, position, state, mcu, table), transitions = lane, decoder.transitions
+    entry = get(decoder.codes, table + top_bits(word, LOOKUP_BITS))
     if rarely(length_of(entry) == 0):
         entry = look_up_long(decoder, entry, word)
         if length_of(entry) == 0:  # In a checked scan, only a restart marker is not a code.
             resumed = after_restart(position)
-            return drop_bits(word, resumed - position), resumed, state, mcu
+            return drop_bits(word, resumed - position), resumed, state, mcu, table
     state += 4 * advance_of(entry)  # At most 63 + 80, or 56 + 87: within the block's states.
     put(band, mcu + get(transitions, state + _PLACE), value_of(entry, word))
     mcu += get(transitions, state + _MCU_STEP)
-    state = get(transitions, state + _NEXT_STATE)
-    return drop_bits(word, entry), position + length_of(entry), state, mcu
+    # The table comes from this row, not the next state's, so that neither load waits for the other.
+    following, table = get(transitions, state + _NEXT_STATE), get(transitions, state + _TABLE)
+    return drop_bits(word, entry), position + length_of(entry), following, mcu, table
 
 
 @kernel

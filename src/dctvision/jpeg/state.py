@@ -58,6 +58,7 @@ DECODER = np.dtype(
         ("code_lengths", np.uint8, TABLE_SLOTS << LOOKUP_BITS),
         ("transitions", np.uint16, (MAX_STATES, 4)),
         ("lanes", np.int64, (MAX_LANES, 4)),
+        ("scouts", np.int64, (MAX_LANES, 8)),
         ("frame", FRAME),
         # What else the headers say.
         ("progressive", np.bool_),
@@ -102,6 +103,7 @@ DECODER = np.dtype(
         ("index", BUFFER),
         ("coefficients", BUFFER),
         ("nonzero", BUFFER),
+        ("notes", BUFFER),
     ],
     align=True,
 )

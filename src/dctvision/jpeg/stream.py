@@ -37,11 +37,13 @@ def unstuff(decoder: Record, padded_file: Array, max_bytes: int) -> Status:
     while size <= max_bytes:
         chunk = load(padded_file, at, _STEP)
         put(stream, size, chunk)
-        plain = lowest_bit(find_ff(chunk) | 1 << _STEP)
-        at += plain
-        size += plain
-        if plain == _STEP:
+        found = find_ff(chunk)
+        if found == 0:  # As a branch, it lets the next load start before this one is examined.
+            at += _STEP
+            size += _STEP
             continue
+        at += lowest_bit(found)
+        size += lowest_bit(found)
         marker = get(padded_file, at + 1)
         if marker == 0:
             at += 2

@@ -25,7 +25,7 @@ _FLUSH_BYTES = 8 << 20
 _MOST_STALE = 0.1
 
 
-class _OpenFile:
+class OpenFile:
     """A descriptor that stays open for as long as a kernel may be reading it."""
 
     def __init__(self, path: Path) -> None:
@@ -38,7 +38,7 @@ class IndexView(NamedTuple):
 
     locations: Array  # Sorted.
     offsets: Array
-    records: _OpenFile | None
+    records: OpenFile | None
 
     def for_kernels(self) -> tuple[Array, Array, int]:
         return self.locations, self.offsets, self.records.descriptor if self.records else -1
@@ -130,5 +130,5 @@ class IndexCache:
         locations = locations[order]
         is_last = np.append(locations[1:] != locations[:-1], True)
         offsets = np.concatenate([self.view.offsets, rows[:, 1]])[order[is_last]]
-        records = _OpenFile(self._records)
+        records = OpenFile(self._records)
         self.view, self._rows_read = IndexView(locations[is_last], offsets, records), count

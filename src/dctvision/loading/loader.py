@@ -21,6 +21,7 @@ from dctvision.loading.batches import BaseLoader, Batch, Plan, Substitutes
 from dctvision.loading.decoding import Output
 from dctvision.loading.index_cache import IndexCache
 from dctvision.loading.stand_ins import StandIns
+from dctvision.loading.targets import Targets
 from dctvision.loading.threads import addresses_of, choose_threads, share_out
 from dctvision.loading.worker import Job, Slots, Worker
 from dctvision.native.hashing import checksums_of
@@ -50,6 +51,8 @@ class Loader(BaseLoader):
         output: "tiles" gives int16 (N, rows, cols, 6, 8, 8), and "rgb" uint8 (N, 3, height, width).
         views: Several crops of each picture, in place of `size`, `crop` and `augment`. `images` is
             then a list, with one batch for each view.
+        target: A column, or several, to yield in place of the label. Numbers come as a tensor,
+            several labels in a cell as a row of 0 and 1, and text as a list of strings.
         index: Keep what makes later passes quicker: seek indexes, and stand-ins for large photos.
         seed: Of the order and of all augmentation.
         device: Where batches go.
@@ -74,6 +77,7 @@ class Loader(BaseLoader):
         crop: Crop | None = None,
         output: Output = "tiles",
         views: Sequence[View] | None = None,
+        target: str | Sequence[str] | None = None,
         index: bool = True,
         seed: int = 0,
         device: str | int | torch.device | None = None,
@@ -103,6 +107,15 @@ class Loader(BaseLoader):
         )
         dtype = torch.uint8 if output == "rgb" else torch.int16
         self._memories = [_BatchMemory(batch_size, each, dtype) for each in self._planner.shapes]
+        self._target = None if target is None else Targets(self.dataset, target)
+
+    @property
+    def target_names(self) -> Any:
+        """What the numbers of a target stand for: its classes, labels or columns."""
+        return self._target.names if self._target else self.dataset.classes
+
+    def _targets(self, rows: Array) -> Any:
+        return self._target(rows, self.device) if self._target else super()._targets(rows)
 
     def _reading(self, order: Array, starts: range) -> AbstractContextManager[None]:
         return self._source.reading(self._own_rows(order, starts))

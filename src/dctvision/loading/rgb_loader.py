@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 from dctvision.base.errors import ImageError
 from dctvision.data.dataset import Dataset
 from dctvision.dct.pixels import from_rgb
-from dctvision.jpeg.fallback import decode_with_pillow
+from dctvision.jpeg.other_formats import decode_with_pillow
 from dctvision.loading.batches import BaseLoader, Batch, Plan, Substitutes
 from dctvision.loading.threads import default_threads
 from dctvision.sources.source import Source

@@ -17,8 +17,9 @@ from PIL import Image
 
 from dctvision.base.cache import cache_folder, keep
 from dctvision.common.arrays import Array
-from dctvision.jpeg.fallback import Levels, open_any
+from dctvision.jpeg.fallback import open_any
 from dctvision.jpeg.index import LARGE_PIXELS
+from dctvision.jpeg.other_formats import Levels
 from dctvision.jpeg.reader import Bytes, open_bytes, thread_decoder
 from dctvision.native.hashing import checksum_of
 from dctvision.native.jit import Record

@@ -114,11 +114,3 @@ class Worker:
             job.index.add(notes.reshape(-1, 3).copy(), records)
         state["new_count"] = state["new_bytes"] = 0
         return int(slot)
-
-
-def __getattr__(name: str) -> object:
-    if name != "load_image":
-        raise AttributeError(name)
-    from dctvision.loading.decoding import load_image
-
-    return load_image

@@ -146,7 +146,7 @@ def exported(*argument_types: Any) -> Callable[[Callable[..., Any]], Exported]:
 
 
 def _compile_missing() -> None:
-    notice("Compiling kernels for this machine. This happens once, and takes under a minute.")
+    notice("Compiling kernels for this machine. This happens once, and takes about a minute.")
     started = time.monotonic()
     for each in _exported:
         if each._compiled is None and not each._is_cached():

@@ -48,7 +48,7 @@ class Crop:
     pad: bool = False
     """Like `stretch`, but keep the picture's shape, and fill the rest of the output with grey."""
     levels: tuple[float, float] | None = None
-    """The samples that become black and white, in grey pictures of more than 8 bits."""
+    """The samples that become black and white, in pictures of more than 8 bits."""
 
     def __post_init__(self) -> None:
         valid = 0 < self.area[0] <= self.area[1] <= 1 and 0 < self.ratio[0] <= self.ratio[1] < 1e6

@@ -17,6 +17,7 @@ from dctvision.native.hashing import derive_key, uniform
 from dctvision.native.jit import Record, exported, kernel
 from dctvision.transforms.axis import SUBBAND, TRIANGLE
 from dctvision.transforms.crop import CROP, CROP_DRAWS, Box, Crop, choose_box, is_flipped
+from dctvision.transforms.ops.registry import Operation
 from dctvision.transforms.policy import MAX_STEPS, STEP, PolicyLike, make_policy
 
 Size = int | tuple[int, int]
@@ -82,7 +83,7 @@ class Planner:
         self.shapes = [self._shape(view.size) for view in views]
         """Of one image of each view."""
         self.views, tables = np.zeros(len(views), VIEW), []
-        self.operations = []
+        self.operations: list[Operation] = []
         """The operation of each of `steps`."""
         for number, view in enumerate(views):
             policy = make_policy(view.augment)

@@ -17,7 +17,8 @@ from dctvision.base.files import StrPath, write_json
 from dctvision.common.seeds import permutation
 from dctvision.data.dataset import Dataset
 from dctvision.data.table import Column
-from dctvision.jpeg.fallback import decode_with_pillow, open_any
+from dctvision.jpeg.fallback import open_any
+from dctvision.jpeg.other_formats import decode_with_pillow
 from dctvision.jpeg.reader import thread_decoder
 from dctvision.loading.batches import check_failures
 from dctvision.loading.rgb_loader import PictureTransform

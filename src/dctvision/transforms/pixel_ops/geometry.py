@@ -3,7 +3,7 @@
 import numpy as np
 
 from dctvision.dct.tiles import TILE_PX
-from dctvision.native.jit import Record, int64, kernel
+from dctvision.native.jit import Record, int64, kernel, small_kernel
 from dctvision.native.memory import copy, reserve
 from dctvision.native.vectors import get, put
 from dctvision.transforms import ops
@@ -62,12 +62,10 @@ def _shift(canvas: Record, down: int, right: int) -> None:
     pixels, height, width = pixels_of(canvas), canvas.height, canvas.width
     distance, zero = down * width + right, int64(0)
     copy(pixels[max(-distance, 0) : pixels.size - max(distance, 0)], pixels[max(distance, 0) :])
-    _fill_grey(
-        canvas, zero if down > 0 else height + down, down if down > 0 else height, zero, width
-    )
-    _fill_grey(
-        canvas, zero, height, zero if right > 0 else width + right, right if right > 0 else width
-    )
+    _fill_grey(canvas, zero, down, zero, width)
+    _fill_grey(canvas, height + down, height, zero, width)
+    _fill_grey(canvas, zero, height, zero, right)
+    _fill_grey(canvas, zero, height, width + right, width)
 
 
 @on_pixels(ops.translate_x)
@@ -106,15 +104,26 @@ def shear_y(canvas: Record, amount: float) -> None:
     _warp(canvas, shear(0.0, amount))
 
 
+@small_kernel
+def _between(first: int, second: int, weight: int) -> int:
+    return (first << _WEIGHT_BITS) + (second - first) * weight
+
+
+@kernel
+def _inside(start: int, step: int, most: int, first: int, end: int) -> tuple[int, int]:
+    """Narrow a range of columns to those where `start + column * step` is from 0 to `most`."""
+    if step < 0:
+        start, step = most - start, -step
+    if step == 0:
+        return first, end if 0 <= start <= most else first
+    return max(first, -(start // step)), min(end, (most - start) // step + 1)
+
+
 @kernel
 def _warp(canvas: Record, matrix: Matrix) -> None:
     """Bilinear interpolation, of all three channels at once in one 64-bit word."""
-    pixels, plane, height, width = (
-        pixels_of(canvas),
-        plane_stride(canvas),
-        canvas.height,
-        canvas.width,
-    )
+    pixels, plane = pixels_of(canvas), plane_stride(canvas)
+    height, width = canvas.height, canvas.width
     stride, (xx, xy, yx, yy) = width + 3, matrix
     source = reserve(canvas.before, (height + 3) * stride, np.int64)
     line = reserve(canvas.after, width, np.int64)
@@ -129,15 +138,17 @@ def _warp(canvas: Record, matrix: Matrix) -> None:
     for row in range(height):
         x = round((1 + middle_x - xx * middle_x + xy * (row - middle_y) + 0.5 / whole) * one)
         y = round((1 + middle_y - yx * middle_x + yy * (row - middle_y) + 0.5 / whole) * one)
-        for col in range(width):
-            px = min(max(x + col * dx >> coarse, 0), width + 1 << _WEIGHT_BITS)
-            py = min(max(y + col * dy >> coarse, 0), height + 1 << _WEIGHT_BITS)
-            at = (py >> _WEIGHT_BITS) * stride + (px >> _WEIGHT_BITS)
-            fx, fy = px & whole - 1, py & whole - 1
-            upper = get(source, at) * (whole - fx) + get(source, at + 1) * fx
-            lower = get(source, at + stride) * (whole - fx) + get(source, at + stride + 1) * fx
-            put(line, col, upper * (whole - fy) + lower * fy + whole * whole // 2 * _EACH_CHANNEL)
+        first, end = _inside(x, dx, width + 1 << _POINT, int64(0), width)
+        first, end = _inside(y, dy, height + 1 << _POINT, first, end)
+        line[:] = _GREY * _EACH_CHANNEL << 2 * _WEIGHT_BITS
+        for col in range(first, end):
+            px, py = x + col * dx, y + col * dy
+            at = (py >> _POINT) * stride + (px >> _POINT)
+            fx, fy = px >> coarse & whole - 1, py >> coarse & whole - 1
+            upper = _between(get(source, at), get(source, at + 1), fx)
+            lower = _between(get(source, at + stride), get(source, at + stride + 1), fx)
+            put(line, col, _between(upper, lower, fy))
         for c in range(3):
             start, shift = c * plane + row * width, c * _CHANNEL_BITS + 2 * _WEIGHT_BITS
             for col in range(width):
-                put(pixels, start + col, get(line, col) >> shift)
+                put(pixels, start + col, get(line, col) + (1 << shift - 1) >> shift)
