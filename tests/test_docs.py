@@ -80,8 +80,15 @@ runpy.run_path(sys.argv[0])
 """
 
 
-def test_the_ray_example_agrees_with_predict(run, tree):
-    alone = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+def test_the_ray_example_agrees_with_predict(run, tree, tmp_path):
+    # Without this file Ray asks each cloud's metadata address where it is running.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    alone = {
+        "HOME": str(tmp_path),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
     script = ROOT / "examples/ray_inference.py"
     lines = python("-c", ON_LOOPBACK, script, run, tree, env=os.environ | alone).stdout.splitlines()
     labels = dict(line.split("\t") for line in lines if ".jpg\t" in line)
