@@ -76,7 +76,7 @@ import runpy, sys, ray
 ray.init("local", num_cpus=3, include_dashboard=False, _node_ip_address="127.0.0.1",
          object_store_memory=10**8, log_to_driver=False)
 del sys.argv[0]
-runpy.run_path(sys.argv[0])
+runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
