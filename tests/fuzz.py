@@ -20,7 +20,7 @@ from helpers import encode, picture
 from PIL import Image
 
 import dctvision as dv
-from dctvision.loading.index_cache import NO_INDEX, IndexView, OpenFile
+from dctvision.loading.index_cache import NO_INDEX, IndexView
 from dctvision.loading.worker import Job, Slots, Worker
 from dctvision.native.hashing import checksum_of
 from dctvision.sources.source import IN_MEMORY, WHOLE_FILE, Extents
@@ -41,7 +41,7 @@ class Index:
     def add(self, notes, record, offset=0):
         self.record = record
         self.file.write_bytes(record.tobytes())
-        self.view = IndexView(np.zeros(1, np.int64), np.array([offset]), OpenFile(self.file))
+        self.view = IndexView(np.zeros(1, np.int64), np.array([offset]), self.file)
 
 
 def random_view(rng, output):

@@ -11,8 +11,9 @@ from dctvision.jpeg.header import is_grey_or_ycbcr, read_first_scan
 from dctvision.jpeg.index import CACHE_OVERHEAD_BYTES, INDEX_SHARE, is_large, record_of
 from dctvision.jpeg.state import DECODER, FILE_PADDING
 from dctvision.jpeg.status import Status
+from dctvision.native.files import read_at, read_file
 from dctvision.native.jit import READ_ONLY_BYTES, Record, exported, kernel
-from dctvision.native.memory import BUFFER, append, array_at, copy, read_at, read_file, reserve
+from dctvision.native.memory import BUFFER, append, array_at, copy, reserve
 from dctvision.native.vectors import get
 from dctvision.transforms.canvas import CANVAS
 from dctvision.transforms.plan import PLANS_TYPE, STEPS_TYPE, VIEWS_TYPE, plan_views
@@ -32,7 +33,7 @@ WORKER = np.dtype(
     ],
     align=True,
 )
-_Index = tuple[Array, Array, int]  # The fields of an `IndexView` that kernels read.
+_Index = tuple[Array, Array, int]  # An `IndexView`, with its records as an open file.
 
 
 @kernel

@@ -8,8 +8,8 @@ bytes. Records are read, not mapped, since a map of a file that shrinks would ki
 
 import os
 import threading
-import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,23 +25,22 @@ _FLUSH_BYTES = 8 << 20
 _MOST_STALE = 0.1
 
 
-class OpenFile:
-    """A descriptor that stays open for as long as a kernel may be reading it."""
-
-    def __init__(self, path: Path) -> None:
-        self.descriptor = os.open(path, os.O_RDONLY)
-        weakref.finalize(self, os.close, self.descriptor).atexit = False
-
-
 class IndexView(NamedTuple):
     """What kernels read. It never changes, so they need no lock."""
 
     locations: Array  # Sorted.
     offsets: Array
-    records: OpenFile | None
+    records: Path | None
 
-    def for_kernels(self) -> tuple[Array, Array, int]:
-        return self.locations, self.offsets, self.records.descriptor if self.records else -1
+    @contextmanager
+    def opened(self) -> Iterator[tuple[Array, Array, int]]:
+        """With a descriptor of the records for one thread, or -1 if they have gone."""
+        with ExitStack() as stack:
+            descriptor = -1
+            if self.records:
+                with suppress(OSError):
+                    descriptor = stack.enter_context(open(self.records, "rb", 0)).fileno()
+            yield self.locations, self.offsets, descriptor
 
 
 NO_INDEX = IndexView(np.empty(0, np.int64), np.empty(0, np.int64), None)
@@ -88,7 +87,7 @@ class IndexCache:
         stale = self._rows_read - len(self.view.locations) + np.sum(wanted & (known >= 0))
         if stale > _MOST_STALE * len(self.view.locations):
             self._table.unlink(missing_ok=True)
-            self._records.unlink(missing_ok=True)  # Those who have it open can still read it.
+            self._records.unlink(missing_ok=True)
             self.view, self._rows_read = NO_INDEX, 0
         if not wanted.all():
             locations, sizes, records = (
@@ -130,5 +129,5 @@ class IndexCache:
         locations = locations[order]
         is_last = np.append(locations[1:] != locations[:-1], True)
         offsets = np.concatenate([self.view.offsets, rows[:, 1]])[order[is_last]]
-        records = OpenFile(self._records)
+        records = self._records
         self.view, self._rows_read = IndexView(locations[is_last], offsets, records), count

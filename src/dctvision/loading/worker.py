@@ -98,16 +98,13 @@ class Worker:
             self._renderer(self._decoder, plans, job.kernels, slot.outputs[0])
 
     def _run(self, job: Job, slots: Slots, extents: Extents, large_bytes: int, first: int) -> int:
-        state, views, index = (
-            self._state,
-            job.planner.views,
-            job.index.view if job.index else NO_INDEX,
-        )
-        slot = fill_slots(
-            *(state, np.empty(len(views), PLAN), self._renderer.resizers(len(views))),
-            *(extents.names, extents.places, *slots, views, job.planner.steps, job.kernels),
-            *(index.for_kernels(), large_bytes, first, job.stopped),
-        )
+        state, views, steps = self._state, job.planner.views, job.planner.steps
+        with (job.index.view if job.index else NO_INDEX).opened() as index:
+            slot = fill_slots(
+                *(state, np.empty(len(views), PLAN), self._renderer.resizers(len(views))),
+                *(extents.names, extents.places, *slots, views, steps, job.kernels),
+                *(index, large_bytes, first, job.stopped),
+            )
         if job.index and state["new_count"]:
             notes = np.frombuffer(bytes_of(state["new_notes"], 24 * state["new_count"]), np.int64)
             records = np.array(bytes_of(state["new_records"], state["new_bytes"]))

@@ -1,7 +1,6 @@
-"""Scratch memory and file reading for kernels, which can use neither NumPy's nor Python's."""
+"""Scratch memory for kernels, which can use neither NumPy's nor Python's."""
 
 import ctypes
-import os
 import weakref
 from typing import Any
 
@@ -10,22 +9,17 @@ from numba import types
 
 from dctvision.common.arrays import Array
 from dctvision.native.jit import Record, kernel, macro, small_kernel
+from dctvision.native.system import C_LIBRARY, c_function
 from dctvision.native.vectors import get, primitive, put
 
 BUFFER = np.dtype([("address", np.int64), ("capacity", np.int64)], align=True)
 """A record field that grows on demand and is reused from image to image."""
 
 _ALIGNMENT = 64
-_OPEN_FLAGS = os.O_RDONLY | os.O_CLOEXEC | os.O_NONBLOCK  # A named pipe must not hang us.
-_libc = ctypes.CDLL(None)
-_int, _long = types.int32, types.int64
-_malloc = types.ExternalFunction("malloc", _long(_long))
-_free = types.ExternalFunction("free", types.void(_long))
-_memmove = types.ExternalFunction("memmove", _long(_long, _long, _long))
-_open = types.ExternalFunction("open", _int(_long, _int))
-_lseek = types.ExternalFunction("lseek", _long(_int, _long, _int))
-_pread = types.ExternalFunction("pread", _long(_int, _long, _long, _long))
-_close = types.ExternalFunction("close", _int(_int))
+_long = types.int64
+_malloc = c_function("malloc", _long(_long))
+_free = c_function("free", types.void(_long))
+_memmove = c_function("memmove", _long(_long, _long, _long))
 
 
 class Workspace:
@@ -42,7 +36,7 @@ class Workspace:
 def _free_buffers(records: Record) -> None:
     if records.dtype == BUFFER:
         for address in np.ravel(records["address"]).tolist():
-            _libc.free(ctypes.c_void_p(address))
+            C_LIBRARY.free(ctypes.c_void_p(address))
     else:
         for name in records.dtype.names or ():
             _free_buffers(records[name])
@@ -112,26 +106,3 @@ def append(buffer: Record, used_bytes: int, data: Array) -> None:
         copy(held, reserve(buffer, used_bytes + data.size, np.uint8))
     copy(data, reserve(buffer, used_bytes + data.size, np.uint8)[used_bytes:])
     _free(old)
-
-
-@kernel
-def read_at(file: int, offset: int, target: Array) -> int:
-    """Fill `target` from an open file, as far as that goes. Return the bytes read."""
-    return max(int(_pread(file, target.ctypes.data, target.size, offset)), 0)
-
-
-@kernel
-def read_file(path: Array, offset: int, size: int, buffer: Record, most: int, spare: int) -> int:
-    """Read from the file at a NUL-terminated path into `buffer`. Return the size, or -1.
-
-    A negative `size` asks for the whole file. The buffer gets `spare` bytes of room after it.
-    """
-    file = _open(path.ctypes.data, _OPEN_FLAGS)
-    if file < 0:
-        return -1
-    if size < 0:
-        size = _lseek(file, 0, os.SEEK_END)
-    if not 0 < size <= most or _pread(file, _grow(buffer, size + spare), size, offset) != size:
-        size = -1
-    _close(file)
-    return int(size)
