@@ -4,7 +4,8 @@ python benchmarks/audit.py labels FEATURES.npz...
 python benchmarks/audit.py copies PHOTOS SCRATCH
 python benchmarks/audit.py scale
 
-A features file has the arrays `features` and `labels`. Times are CPU seconds.
+A features file has the arrays `features` and `labels`. Times are CPU seconds. The peer needs
+`pip install cleanlab datasets`.
 """
 
 import contextlib

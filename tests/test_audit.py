@@ -233,3 +233,11 @@ def test_deep_pictures_are_judged_over_the_datas_range(tmp_path):
         counts = 51_300 + np.array(picture(64, 64, n).convert("L"), "u2") * (n > 0)
         save(tmp_path / f"{n}.png", encode(Image.fromarray(counts), "PNG"))
     assert names(dv.audit(tmp_path, **NO_MODEL)["blank"]) == {"0.png"}
+
+
+def test_a_patient_in_two_splits_raises_an_alarm(clean):
+    sides = ["train"] * 90 + ["test"] * 30
+    rows = [f"{s}/{'ab'[n % 2]}/{n}.jpg,{'ab'[n % 2]},{s},{n // 4}\n" for n, s in enumerate(sides)]
+    manifest = save(clean / "all.csv", "".join(["path,label,split,patient\n", *rows]).encode())
+    alarms = dv.audit(manifest, **NO_MODEL)["alarms"]
+    assert alarms == ["Values of patient that leak between splits: 1."]

@@ -31,7 +31,10 @@ def rank(features, labels, pictures=None):
 @pytest.mark.parametrize(("count", "least_recall"), [(1500, 0.999), (9000, 0.9)])
 def test_neighbours_agree_with_scikit_learn(count, least_recall):
     points = directions(blobs(count, 40, 1.5)[0])
-    found, truth = nearest(points, 5), NearestNeighbors(n_neighbors=5).fit(points).kneighbors()[1]
+    found, truth = (
+        nearest(points, 5, trees=4),
+        NearestNeighbors(n_neighbors=5).fit(points).kneighbors()[1],
+    )
     assert (found.rows[:, :, None] == truth[:, None]).any(1).mean() >= least_recall
     assert np.allclose(
         found.similarity, np.einsum("nd,nkd->nk", points, points[found.rows]), atol=1e-5

@@ -3,11 +3,12 @@
 import csv
 import hashlib
 import shutil
+import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import encode, picture, save, upright
+from helpers import TINY, encode, picture, save, upright
 from PIL import Image, ImageDraw, ImageEnhance
 
 import dctvision as dv
@@ -120,3 +121,32 @@ def test_a_manifests_patients_stay_together_and_it_is_never_replaced(tmp_path):
     assert all(sides[f"{n}.jpg"] == sides[f"{n % 20}.jpg"] for n in range(60))
     with pytest.raises(dv.InputError, match="is an input"):
         dv.split(manifest, manifest, overwrite=True)
+
+
+def test_archives_split_as_their_loose_files_do(tmp_path):
+    fill(tmp_path, "loose", range(40))
+    save(tmp_path / "loose/a/again.jpg", picture(64, 64, 0).resize((50, 50)))
+    files = sorted((tmp_path / "loose").glob("*/*"), reverse=True)
+    with tarfile.open(tmp_path / "shard-0.tar", "w") as shard:
+        for number, file in enumerate(files):
+            shard.add(file, f"{number:04}.jpg")
+            shard.add(
+                save(tmp_path / "label", b"%d" % (file.parent.name == "b")), f"{number:04}.cls"
+            )
+    zipped = shutil.make_archive(tmp_path / "all", "zip", tmp_path / "loose")
+    sides = []
+    for data in (tmp_path / "loose", zipped, tmp_path / "shard-0.tar"):
+        assert split(data, tmp_path / "s.csv", seed=3)[0]["copies"] == 1
+        saved = dv.Dataset(tmp_path / "s.csv")
+        sides.append(dict(zip(saved.column("sha256"), saved.column("split"), strict=True)))
+    assert sides[0] == sides[1] == sides[2] and len(sides[0]) == 41
+
+
+def test_a_run_says_what_it_left_out(tmp_path):
+    root = tmp_path / "data"
+    fill(root, "train", range(24)), fill(root, "test", range(18, 30))
+    metrics = dv.train(root, tmp_path / "run", **TINY, freeze=True)
+    trained = dv.Dataset(tmp_path / "run/manifest.csv", split="train")
+    assert max(int(Path(path).stem) for path in trained.paths) < 18
+    assert metrics["splitting"]["left_out"] == {"train": 6, "val": 0}
+    assert "6 training images are copies" in (tmp_path / "run/report.html").read_text()

@@ -11,8 +11,9 @@ from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
 from dctvision.data.saving import write_manifest
 from dctvision.data.spreadsheets import as_text
-from dctvision.data.table import SPLITS
 from dctvision.splits.likeness import first_alike
+from dctvision.splits.summary import TRAIN
+from dctvision.splits.supplied import sides_of
 
 
 def clean(found: Inspection) -> tuple[Array, dict[str, int]]:
@@ -21,18 +22,16 @@ def clean(found: Inspection) -> tuple[Array, dict[str, int]]:
     A judgement of quality only removes training images. Taking the hard ones out of a validation
     or test split would flatter every model.
     """
-    sides = np.zeros(len(found.data), np.int8)
-    for side, name in enumerate(SPLITS):
-        sides[found.data.rows_of(name)] = side
+    sides = sides_of(found.data)
     is_suspect = found.ranking.is_suspect if found.ranking else np.zeros(len(sides), bool)
     best = _best_copies(found, sides, is_suspect)
     faults = {
         "blank": found.blank,
         "copies": ~best,
-        "conflicting labels": _are_disputed(found, is_suspect) & (sides == 0),
-        "wrong labels": is_suspect & (sides == 0),
-        "blurred": found.blurred & (sides == 0),
-        "outliers": found.far_out & (sides == 0),
+        "conflicting labels": _are_disputed(found, is_suspect) & (sides == TRAIN),
+        "wrong labels": is_suspect & (sides == TRAIN),
+        "blurred": found.blurred & (sides == TRAIN),
+        "outliers": found.far_out & (sides == TRAIN),
     }
     kept, counts = np.ones(len(sides), bool), {}
     for reason, is_faulty in faults.items():

@@ -62,7 +62,7 @@ def _candidates(looks: Array, similar: Array | None, seed: int) -> tuple[Array, 
     """Pairs of neighbours, both ways round and sorted. Flat pictures have nothing to recognise."""
     count = len(looks)
     wanted = min(max(_COMPARISONS // count, _CANDIDATES), _MOST_CANDIDATES)
-    near = nearest(directions(_palettes(looks)), wanted, seed).rows
+    near = nearest(directions(_palettes(looks)), wanted, seed, trees=4).rows
     near = near if similar is None else np.hstack([near, similar])
     first, second = np.arange(count).repeat(near.shape[1]), near.ravel().astype(np.int64)
     first, second = np.divmod(np.unique([first * count + second, second * count + first]), count)

@@ -1,6 +1,8 @@
 """What an audit returns, which is also what `audit.json` holds."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
+
+from dctvision.scores.results import Shift
 
 
 class CopySet(TypedDict):
@@ -55,6 +57,11 @@ class Imbalance(TypedDict):
     alarm: bool
 
 
+class AuditShift(Shift):
+    model: str
+    alarm: bool
+
+
 class Cleaning(TypedDict):
     kept: int
     left_out: dict[str, int]
@@ -71,6 +78,8 @@ class AuditResult(TypedDict):
     surplus_bytes: dict[str, int]
     """JPEGs that hold stray bytes, which decoders pass over."""
     duplicates: list[CopySet]
+    shared_units: dict[str, int]
+    """For each patient or subject column, how many of its values are in several splits."""
     alike_shots: int
     """Images that look like others without being copies, as a fixed camera's do."""
     blank: list[str]
@@ -79,7 +88,7 @@ class AuditResult(TypedDict):
     wrong_labels: WrongLabels | None
     imbalance: Imbalance | None
     shortcuts: dict[str, Shortcut]
-    ni: dict[str, Any] | None
+    ni: AuditShift | None
     cleaned: Cleaning
     alarms: list[str]
     """A sentence for each kind of problem. It is empty for clean data."""

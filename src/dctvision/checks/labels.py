@@ -27,6 +27,7 @@ _SHRINKAGE = 0.3  # Of the mean variance, added to every direction's.
 _VOTE_DECAY, _SPARE_VOTE = 10.0, 0.3
 _LEAST_RATE, _MOST_RATE = 1e-4, 0.4
 _VALUES_AT_ONCE, _MOST_FITTED = 1 << 21, 20_000
+_LEAST_LOGIT = -50  # Lower ones give subnormal numbers, which are slow.
 _LEAST_GAIN = 3.3  # In log-likelihood over clean labels: p = 0.005, one-sided.
 _SURE, _CLEAR, _LEAST_BACKING, _LEAST_SURE_SHARE = 0.9, 0.99, 0.75, 0.005
 
@@ -151,17 +152,20 @@ class _Fit(NamedTuple):
 def _fit(evidence: Array, labels: Array, most_rate: float) -> _Fit:
     """The rate of wrong labels and the judges' weights that make the given labels likeliest."""
     rows, others = np.arange(len(labels)), evidence.shape[2] - 1
-    spreads = np.maximum(evidence.std(2).mean(1), 1)
-    scaled = evidence / spreads[:, None, None]
+    scaled = np.ascontiguousarray(evidence.mT)  # (judge, class, row), which is quicker to sum.
+    spreads = np.maximum(scaled.std(1).mean(1), 1)
+    scaled /= spreads[:, None, None]
+    for_label = scaled[:, labels, rows]
 
     def loss(parameters: Array) -> tuple[float, Array]:
-        rate, weights = parameters[0], parameters[1:].astype(np.float32)
-        chances = softmax(np.tensordot(weights, scaled, 1), 1)
-        own = chances[rows, labels].astype(float)
-        likelihood = (1 - expit(rate)) * own + expit(rate) * (1 - own) / others
-        by_rate = expit(rate) * expit(-rate) * ((1 - own) / others - own)
-        by_own = (1 - expit(rate) - expit(rate) / others) * own
-        by_weights = by_own * (scaled[:, rows, labels] - np.einsum("jnc,nc->jn", scaled, chances))
+        rate, weights = expit(parameters[0]), parameters[1:].astype(np.float32)
+        logits = np.tensordot(weights, scaled, 1)
+        odds = np.exp((logits - logits.max(0)).clip(_LEAST_LOGIT))
+        chances = odds / odds.sum(0)
+        own = chances[labels, rows].astype(float)
+        likelihood = (1 - rate) * own + rate * (1 - own) / others
+        by_rate = rate * (1 - rate) * ((1 - own) / others - own)
+        by_weights = (1 - rate - rate / others) * own * (for_label - (scaled * chances).sum(1))
         return -np.log(likelihood).mean(), -(np.vstack([by_rate, by_weights]) / likelihood).mean(1)
 
     bounds = [logit([_LEAST_RATE, most_rate]), *((0, 3 * spread) for spread in spreads)]

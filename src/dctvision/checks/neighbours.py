@@ -13,7 +13,7 @@ import torch
 from dctvision.base.console import progress
 from dctvision.common.arrays import Array
 
-_LEAF, _TREES = 1024, 4
+_LEAF = 1024
 
 
 class Neighbours(NamedTuple):
@@ -31,15 +31,15 @@ def directions(vectors: Array) -> Array:
     return centred
 
 
-def nearest(points: Array, count: int, seed: int = 0) -> Neighbours:
-    """Up to `count` neighbours for each of `points`, which have length 1."""
+def nearest(points: Array, count: int, seed: int = 0, trees: int = 2) -> Neighbours:
+    """Up to `count` neighbours for each of `points`, which have length 1. More trees miss fewer."""
     count = min(count, len(points) - 1)
-    if len(points) <= _LEAF * _TREES:
+    if len(points) <= _LEAF * trees:
         return _search(points, count)
     rng, shape = np.random.default_rng(seed), (len(points), count)
     best = Neighbours(np.zeros(shape, np.int32), np.full(shape, -np.inf, np.float32))
-    with progress("Finding neighbours", _TREES * len(points)) as advance:
-        for _ in range(_TREES):
+    with progress("Finding neighbours", trees * len(points)) as advance:
+        for _ in range(trees):
             for leaf in _leaves(points, np.arange(len(points), dtype=np.int32), rng):
                 _merge(best, leaf, _search(points[leaf], count))
                 advance(len(leaf))

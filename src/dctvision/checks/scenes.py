@@ -65,8 +65,8 @@ def _sharing(numbers: Array) -> Array:
 
 def _twins(data: Dataset, crowds: Array, formats: Array, **options: Any) -> Array:
     """(2, pairs) of rows that depart from their crowd in the same way. `crowds` is sorted."""
-    view = {"size": 32, "crop": Crop(center=0.5, stretch=True)}
-    details = measured(data, _details, _DETAIL, title="Comparing alike shots", **view | options)[0]
+    title, middle = "Comparing alike shots", Crop(center=0.5, stretch=True)
+    details = measured(data, _details, _DETAIL, title=title, size=32, crop=middle, **options)[0]
     pairs = [np.zeros((2, 0), np.int64)]
     for crowd in np.split(np.arange(len(data)), np.flatnonzero(np.diff(crowds)) + 1):
         for rows in np.array_split(crowd, len(crowd) // _MOST_COMPARED + 1) if len(crowd) else ():

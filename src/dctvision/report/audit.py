@@ -40,6 +40,8 @@ def _counts(result: AuditResult) -> Iterator[tuple[str, int, bool]]:
     kinds = [each["kind"] for each in copies]
     yield "Files that cannot be read", len(result["unreadable"]), True
     yield "Pictures that leak between splits", sum(len(each["splits"]) > 1 for each in copies), True
+    for column, count in result["shared_units"].items():
+        yield f"Values of {column} that leak between splits", count, True
     yield "Pictures with conflicting labels", sum(len(each["labels"]) > 1 for each in copies), True
     yield "Pictures with exact duplicates", kinds.count("exact"), True
     yield "Pictures with near duplicates", kinds.count("near"), True

@@ -8,7 +8,16 @@ from dctvision.data.dataset import Dataset
 from dctvision.data.table import SPLITS
 from dctvision.settings.base import flag
 from dctvision.settings.splitting import SplitSettings
-from dctvision.splits.summary import TEST, TRAIN, UNUSED, VAL, SplitSummary, some_classes
+from dctvision.splits.summary import (
+    TEST,
+    TRAIN,
+    UNUSED,
+    VAL,
+    SplitSummary,
+    empty_summary,
+    some_classes,
+)
+from dctvision.splits.units import kept_together
 
 _WORDS = {  # The side's images, the sides that it gives way to, and its purpose.
     TRAIN: ("training", "validation or test", "training"),
@@ -34,9 +43,21 @@ def check_options(data: Dataset, settings: SplitSettings) -> None:
         )
 
 
-def supplied_splits(data: Dataset, settings: SplitSettings, summary: SplitSummary) -> Array:
-    splits = np.zeros(len(data), np.int8)
+def sides_of(data: Dataset) -> Array:
+    """For each row: TRAIN, VAL or TEST."""
+    splits = np.full(len(data), TRAIN, np.int8)
     splits[data.rows_of("val")], splits[data.rows_of("test")] = VAL, TEST
+    return splits
+
+
+def units_in_several_splits(data: Dataset) -> dict[str, int]:
+    """For each column that is kept together unasked, how many of its values leak."""
+    sides, columns = sides_of(data), kept_together(data, SplitSettings(), empty_summary())
+    return {name: len(set(units[sides != sides[units]])) for name, units in columns.items()}
+
+
+def supplied_splits(data: Dataset, settings: SplitSettings, summary: SplitSummary) -> Array:
+    splits = sides_of(data)
     if settings.val_share and (splits == VAL).any():
         splits[splits == VAL] = TEST
         summary["notes"].append(

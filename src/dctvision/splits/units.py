@@ -18,7 +18,7 @@ _LARGEST_SCENE = 0.2  # Of a group. Larger scenes are too few to fill three side
 def kept_together(
     data: Dataset, settings: SplitSettings, summary: SplitSummary
 ) -> dict[str, Array]:
-    """For each column that is asked for or has a usual name, a number per row."""
+    """For each column that is asked for or has a usual name: each row's unit, as its first row."""
     asked = settings.keep_together
     if "none" in asked:
         if len(asked) > 1:

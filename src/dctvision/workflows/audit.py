@@ -12,7 +12,7 @@ from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath, write_json
 from dctvision.checks.cleaning import clean, write_ranking
 from dctvision.checks.duplicates import find_copies
-from dctvision.checks.findings import AuditResult
+from dctvision.checks.findings import AuditResult, AuditShift
 from dctvision.checks.headers import ALARM_LEVEL, find_shortcuts, surplus_bytes
 from dctvision.checks.imbalance import measure_imbalance
 from dctvision.checks.inspection import Inspection
@@ -21,11 +21,12 @@ from dctvision.data.dataset import Dataset
 from dctvision.report.audit import audit_alarms, write_audit_page
 from dctvision.scores.non_iid import measure_shift
 from dctvision.settings.checks import AuditSettings
+from dctvision.splits.supplied import units_in_several_splits
 from dctvision.training.feeding import Feeder
 from dctvision.training.run import FORMAT, REPORT
 from dctvision.training.survey import choose_view
 from dctvision.transforms.crop import Crop
-from dctvision.workflows.common import Data, Result, open_data
+from dctvision.workflows.common import Data, open_data
 from dctvision.workflows.models import fixed_extractor
 from dctvision.workflows.outputs import AUDIT, claim_folder
 from dctvision.workflows.scoring import encode_sample
@@ -84,6 +85,7 @@ def _no_findings(data: Dataset) -> AuditResult:
         unreadable={},
         surplus_bytes={},
         duplicates=[],
+        shared_units={},
         alike_shots=0,
         blank=[],
         blurred=[],
@@ -120,6 +122,7 @@ def _report_images(result: AuditResult, found: Inspection) -> None:
 
 def _report_classes(result: AuditResult, found: Inspection, seed: int) -> None:
     known = (each[found.has_header] for each in (found.headers, found.data.labels, found.pictures))
+    result["shared_units"] = units_in_several_splits(found.data)
     result["shortcuts"] = find_shortcuts(*known, seed=seed)
     result["wrong_labels"], result["imbalance"] = (
         found.wrong_labels(),
@@ -153,7 +156,7 @@ def _sides(data: Dataset) -> tuple[str, Dataset, Dataset] | None:
     return None
 
 
-def _shift(data: Dataset, feeder: Feeder, seed: int) -> Result | None:
+def _shift(data: Dataset, feeder: Feeder, seed: int) -> AuditShift | None:
     if (sides := _sides(data)) is None:
         return None
     between, first, second = sides
