@@ -46,21 +46,27 @@ class Wanted(NamedTuple):
 
 def as_typed(folder: str, cells: Sequence[str]) -> Paths | None:
     """The paths, if they lead to files from this folder. URLs are taken on trust."""
-    probes = cells[:: max(len(cells) // _PROBES, 1)]
-    if any(is_url(cell.strip()) or is_file(resolve(folder, cell)) for cell in probes):
+    if any(is_url(cell.strip()) or is_file(resolve(folder, cell)) for cell in _probes(cells)):
         return resolve_all(folder, cells)
     return None
 
 
 def without_prefix(folder: str, cells: Sequence[str]) -> Paths | None:
     """The paths, if all start with folders that belong elsewhere, as in `/kaggle/input/`."""
-    cells = [plain(cell) for cell in cells]
     shared = os.path.commonprefix([min(cells), max(cells)])  # noqa: RUF071
-    for slash in re.finditer("/+", shared):
-        probes = [cell[slash.end() :] for cell in cells[:: max(len(cells) // _PROBES, 1)]]
-        if 2 * sum(is_file(resolve(folder, cell or ".")) for cell in probes) > len(probes):
+    for slash in re.finditer(r"[/\\]+", shared):
+        probes = [cell[slash.end() :] for cell in _probes(cells)]
+        if 2 * sum(is_file(resolve(folder, cell)) for cell in probes) > len(probes):
             return resolve_all(folder, [cell[slash.end() :] or "." for cell in cells])
     return None
+
+
+def _probes(cells: Sequence[str]) -> Sequence[str]:
+    return cells[:: max(len(cells) // _PROBES, 1)]
+
+
+def _relative(cell: str) -> str:
+    return tidy(plain(cell)).removeprefix("./")
 
 
 class Finder:
@@ -71,9 +77,10 @@ class Finder:
 
     def search(self, manifest: str, wanted: Wanted) -> Paths | None:
         """The paths, if most rows name an image. The others lead to where theirs is missing."""
-        cells = [tidy(plain(cell)).removeprefix("./") for cell in wanted.cells]
-        if _ABSOLUTE.match(cells[0]):
+        probes = [_relative(cell) for cell in _probes(wanted.cells)]
+        if _ABSOLUTE.match(probes[0]) or not any(self._places(cell, "") for cell in probes):
             return None
+        cells = [_relative(cell) for cell in wanted.cells]
         found = [self._places(*row) for row in zip(cells, wanted.labels, strict=True)]
         if 2 * sum(map(bool, found)) <= len(found):
             return None

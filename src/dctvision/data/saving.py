@@ -31,7 +31,9 @@ def write_manifest(
         column = table.columns[key]
         columns[key] = np.array(list(map(as_text, column.names)), object)[column.codes]
     for title, each in table.extras.items():
-        columns[as_text(title)] = map(_as_cell, each.values())
+        columns[as_text(title)] = (
+            c if c[:1].isalnum() and "://" not in c else _as_cell(c) for c in each.values()
+        )
     columns |= extra or {}
     # Our reader drops the spaces after a separator, unless they are within quotes.
     is_padded = any(np.strings.startswith(each.cells, " ").any() for each in table.extras.values())

@@ -13,6 +13,7 @@ from dctvision.common.arrays import Array
 from dctvision.data.table import Column, bare, some
 
 NOT_UTF8 = "is not UTF-8 text. Save the file as 'CSV UTF-8'."
+_MANY = 50_000
 
 
 class UnrelatedError(InputError):
@@ -31,7 +32,7 @@ class NoColumnError(InputError):
 class Sheet:
     name: str
     columns: dict[str, Column]
-    """By title. The names of a column are in no order, unless it is in `declared`."""
+    """By title. The names of a column are in no order, and may recur, unless it is `declared`."""
     rows: Array
     """Each row's number in its file, or its place in its object."""
     declared: frozenset[str] = field(default_factory=frozenset)
@@ -68,19 +69,26 @@ class Sheet:
 
 
 class ColumnBuilder:
-    """Collects cells a chunk at a time, and keeps each distinct text once."""
+    """Collects cells a chunk at a time, and keeps each distinct text once, while texts recur."""
 
     def __init__(self) -> None:
         self._seen: dict[str, int] = {}
         self._codes = [np.zeros(0, np.int32)]
+        self._count = 0
+        self._later: list[str] = []
 
-    def extend(self, cells: Iterable[str]) -> "ColumnBuilder":
+    def extend(self, cells: Sequence[str]) -> "ColumnBuilder":
         seen = self._seen
-        self._codes.append(np.array([seen.setdefault(c, len(seen)) for c in cells], np.int32))
+        if len(seen) > max(_MANY, 0.95 * self._count):  # As with paths. This halves their cost.
+            self._later += cells
+        else:
+            self._codes.append(np.array([seen.setdefault(c, len(seen)) for c in cells], np.int32))
+            self._count += len(cells)
         return self
 
     def finish(self) -> Column:
-        return Column(np.concatenate(self._codes), list(self._seen))
+        later = np.arange(len(self._later), dtype=np.int32) + len(self._seen)
+        return Column(np.concatenate([*self._codes, later]), [*self._seen, *self._later])
 
 
 def has_stray_bytes(text: str) -> bool:
@@ -91,7 +99,9 @@ def sheet_of_columns(name: str, columns: Mapping[Any, Sequence[Any]], first_row:
     lengths = {len(values) for values in columns.values()}
     if len(lengths) > 1:
         raise InputError(f"The columns of {name} differ in length.")
-    built = {str(t): ColumnBuilder().extend(map(as_cell, v)).finish() for t, v in columns.items()}
+    built = {
+        str(t): ColumnBuilder().extend([*map(as_cell, v)]).finish() for t, v in columns.items()
+    }
     return Sheet(name, built, np.arange(max(lengths, default=0)) + first_row)
 
 

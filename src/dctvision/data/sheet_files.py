@@ -95,7 +95,9 @@ class _Csv:
         for place, (title, builder) in enumerate(zip(self._titles, builders, strict=True), 1):
             column = builder.finish()
             if title != "path":
-                column = Column(column.codes, [as_typed(name) for name in column.names])
+                column = Column(
+                    column.codes, [n if n[:1] != "'" else as_typed(n) for n in column.names]
+                )
             if title or any(map(str.strip, column.names)):
                 is_new = title and title not in columns
                 columns[title if is_new else f"{title or 'column'}_{place}"] = column

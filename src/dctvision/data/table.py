@@ -103,7 +103,7 @@ class Column:
 class Texts:
     """A column that may differ in every row, such as captions: `cells[codes[row]]`.
 
-    A subset keeps all the cells, so it costs little, and still knows the whole column's values.
+    Cells may recur. A subset keeps them all, so it costs little and knows the whole column.
     """
 
     codes: Array
