@@ -39,6 +39,9 @@ def by_folder(data, root):
         ({"train": "train"}, ["val/images", "test/unknown"]),
         ({"train": "train"}, ["test"]),
         ({"train": "train"}, ["single_prediction"]),
+        ({"train": "train"}, ["val/batch1", "val/batch2"]),
+        ({"train": "train", "held-out": "test"}, []),
+        ({"x_train": "train", "x_test": "test"}, ["logos", "thumbs", "banner"]),
         ({"photos": "train", "test": "test"}, []),
         ({"": "train", "test": "test"}, []),
     ],
@@ -76,9 +79,27 @@ def test_classes_that_sound_like_splits(tmp_path, classes):
     assert (data.classes, data.has_splits) == (sorted(classes), False)
 
 
-def test_an_unlabelled_split_beside_classes_with_a_folder_of_images_each(tmp_path):
+def test_an_unlabelled_split_beside_the_class_folders(tmp_path):
+    assert dv.Dataset(tree(tmp_path, "cat", "dog", "val/images", "test_set")).classes == [
+        "cat",
+        "dog",
+    ]
+
+
+def test_a_held_out_class_may_differ_in_case(tmp_path):
+    data = dv.Dataset(tree(tmp_path, *pets("train"), "test/Cat", "test/DOG"), split="test")
+    assert (data.classes, data.labels.tolist()) == (["cat", "dog"], [0, 0, 1, 1])
+
+
+def test_no_advice_leads_to_training_on_a_split_with_an_unknown_name(tmp_path):
+    with pytest.raises(dv.InputError, match="pass the training folder alone"):
+        dv.Dataset(tree(tmp_path, *pets("train", "later")))
+
+
+@pytest.mark.parametrize("layout", [None, "leaf"])
+def test_an_unlabelled_split_beside_classes_with_a_folder_of_images_each(tmp_path, layout):
     tree(tmp_path, "train/n01/images", "train/n02/images", "val/images", "test/images")
-    assert set(by_folder(dv.Dataset(tmp_path), tmp_path).values()) == {
+    assert set(by_folder(dv.Dataset(tmp_path, layout), tmp_path).values()) == {
         ("n01", "train"),
         ("n02", "train"),
     }
@@ -174,6 +195,12 @@ def test_two_folders_that_fit_equally_need_images(tmp_path):
         dv.Dataset(file)
     for source in (file, tmp_path):
         assert rows(dv.Dataset(source, images="large"), tmp_path)[1] == ("large/1.jpg", "b")
+
+
+def test_ids_that_have_been_through_a_spreadsheet(tmp_path):
+    folder(tmp_path, "images/00000.jpg", "images/00070.jpg")
+    data = dv.Dataset(table(tmp_path, "labels.csv", "id,label", "0,a", "70.0,b"))
+    assert rows(data, tmp_path / "images") == [("00000.jpg", "a"), ("00070.jpg", "b")]
 
 
 def test_images_spread_over_numbered_parts(tmp_path):

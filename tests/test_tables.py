@@ -35,6 +35,8 @@ def root(tmp_path):
         "id,label|a,0|b,1|id,label|c,1|d,0|Total,4",
         "path,label|img/a.jpg,0|img/b.jpg,1|Subtotal,1|img/c.jpg,1|img/d.jpg,0|,Total: 4",
         "path,label|img/a.jpg,0|img/b.jpg,1|img/c.jpg,1|img/d.jpg,0|Gesamt,4",
+        "path,label|img/a.jpg,0|img/b.jpg,1|img/c.jpg,1|img/d.jpg,0|,2",
+        "path,label|img/a.jpg,0|img/b.jpg,1|img/c.jpg,1|img/d.jpg,0|4 files,2 classes",
         r"path,label|C:\me\img\a.jpg,0|C:\me\img\b.jpg,1|C:\me\img\c.jpg,1|C:\me\img\d.jpg,0",
         'path,label,notes|img/a.jpg,0,"two\nor, so"|img/b.jpg,1,5" wide|img/c.jpg,1|img/d.jpg,0',
     ],
@@ -55,6 +57,7 @@ def test_manifests_in_other_words(root, text):
         ("path,label|" + "|".join(f"{n}.jpg,{n * 997}" for n in range(30)), "measurements"),
         ("path,class,category|a.jpg,x,p|b.jpg,x,q", "--label"),
         ("id,label|lost,x", "'lost'.*--images"),
+        ("path,label|a.jpg,1|b.jpg,NaN", "row 3: the label is missing"),
         ("PK\x03\x04", "workbook"),
     ],
 )
@@ -72,6 +75,12 @@ def test_a_workbook_is_called_a_workbook(root):
             dv.Dataset(source, label="kind")
 
 
+def test_whole_measurements_can_be_scored_but_not_learnt(tmp_path):
+    ages = dv.Dataset(table(tmp_path, "m.csv", "path,label", *(f"{n}.jpg,{n}" for n in range(30))))
+    with pytest.raises(dv.InputError, match="measurements"):
+        ages.require_labels().require_classes()
+
+
 def test_grades_are_classes_and_a_runs_classes_stay_as_they_were(tmp_path):
     grades = table(tmp_path, "g.csv", "path,label", *(f"{n}.jpg,{n % 3 / 2}" for n in range(9)))
     assert dv.Dataset(grades).classes == ["0.0", "0.5", "1.0"]
@@ -81,7 +90,9 @@ def test_grades_are_classes_and_a_runs_classes_stay_as_they_were(tmp_path):
     assert dv.Dataset(old, classes=classes).labels.tolist() == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize("column", ["data set:Train,valid", "is_valid:False,True", "split:0,1.0"])
+@pytest.mark.parametrize(
+    "column", ["type:Train,valid", "partition:0,1", "is_valid:False,True", "split:0,1.0"]
+)
 def test_splits_in_other_words(tmp_path, column):
     title, cells = column.split(":")
     file = table(tmp_path, "m.csv", f"path,label,{title}", *(f"a,x,{c}" for c in cells.split(",")))
@@ -210,6 +221,7 @@ def test_other_objects_are_refused(source):
             ["a", "b"],
             np.float32([[1, 1], [0, 0], [0, 1]]),
         ),
+        (["b|a", "", ""], "", "labels", ["a", "b"], np.float32([[1, 1], [0, 0], [0, 0]])),
         (["b a", "a", "b"], ":labels", "labels", ["a", "b"], np.float32([[1, 1], [1, 0], [0, 1]])),
         (["b", "a", "b"], ":class", "class", ["a", "b"], np.array([1, 0, 1])),
         (["A cat; asleep", "", "=1"], "", "text", ["t"], None),

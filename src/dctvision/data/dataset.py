@@ -19,7 +19,7 @@ from dctvision.data.reading import read_location
 from dctvision.data.roles import reassigned
 from dctvision.data.saving import write_manifest
 from dctvision.data.split_names import split_called
-from dctvision.data.table import SPLITS, Column, Table, some, texts
+from dctvision.data.table import NUMBER, SPLITS, Column, Table, some, texts
 from dctvision.sources.archives import archive_suffix
 from dctvision.sources.kinds import has_other_suffix
 from dctvision.sources.locations import shown
@@ -27,6 +27,7 @@ from dctvision.sources.opening import open_source
 from dctvision.sources.paths import Paths
 from dctvision.sources.source import Source
 
+_FEW_CLASSES = 10
 _MOST_GROUPS = 10_000_000
 _USUAL_ADVICE = (
     "Give each class a folder, or pass a manifest: a CSV file with the columns path,label. If the"
@@ -207,6 +208,17 @@ class Dataset:
     def require_labels(self) -> Self:
         if not self.classes:
             raise InputError(f"{self.name} has no labels. {self.table.advice or _USUAL_ADVICE}")
+        return self
+
+    def require_classes(self) -> Self:
+        """Labels to learn from. For scoring, one image of each numbered class would do."""
+        names = self.require_labels().table.columns["label"].used()
+        if len(names) > max(_FEW_CLASSES, len(self) / 2) and all(map(NUMBER.fullmatch, names)):
+            raise InputError(
+                f"The labels of {self.name} are measurements or ids ({some(names, 3)}), not"
+                f" classes: {len(self):,} images have {len(names):,} values. Name another column"
+                " with --label."
+            )
         return self
 
     def save(self, file: StrPath, **extra_columns: Iterable[str]) -> None:

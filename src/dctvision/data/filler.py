@@ -46,12 +46,9 @@ def _is_filler(sheet: Sheet, title: str, row: int, has_ids: bool) -> bool:
         raise InputError(f"{where}: the header is repeated, with its columns in another order.")
     says_total = any(map(_TOTAL.fullmatch, cells.values()))
     is_last = row >= len(sheet) - _LAST_ROWS
-    is_footer = (
-        is_last
-        and not has_ids
-        and not any(re.search(r"[^\W\d_]", cell) for t, cell in cells.items() if t != title)
-    )
-    is_footer &= len(cells) > 1 and bool(path) and _is_unique(sheet, title, row)
+    counts = [cell for other, cell in cells.items() if other != title and cell]
+    is_footer = is_last and not (path and has_ids) and len(sheet) > 2 and len(cells) > 1
+    is_footer = is_footer and all(c[0].isdigit() for c in counts) and _is_unique(sheet, title, row)
     if _TOTAL.fullmatch(path) or (says_total and not (path and has_ids)) or is_footer:
         notice(f"{where}: leaving it out, as it is a total and names no image.")
         return True

@@ -1,6 +1,7 @@
 """Finding the images that a manifest names loosely: by id, or relative to some other folder."""
 
 import os
+import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from dctvision.base.errors import InputError
 from dctvision.data.cells import plain, resolve, resolve_all
+from dctvision.data.labels import whole
 from dctvision.data.split_names import split_in, words
 from dctvision.data.table import tidy
 from dctvision.data.tree import Tree, list_tree
@@ -98,17 +100,20 @@ class Finder:
         paths = defaultdict(list)
         for path in (self.tree or list_tree(self.root)).paths:
             name = path[path.rfind("/") + 1 :]
-            paths[tidy(name.rpartition(".")[0] or name)].append(path)
+            paths[_key(tidy(name.rpartition(".")[0] or name))].append(path)
         return dict(paths)
 
     def _places(self, cell: str, label: str) -> dict[_Place, str]:
         """The images that a cell could mean. One in its label's folder beats the others."""
         name, places = cell[cell.rfind("/") + 1 :], {}
         for stem in (name.rpartition(".")[0], name):
-            for path in self._by_stem.get(stem, ()):
+            for path in self._by_stem.get(_key(stem), ()):
                 folder, is_inside, suffix = tidy(path).rpartition(f"/{cell}")
                 if is_inside and (not suffix or stem == name):
                     places[_Place(folder, suffix)] = path
+        if not places and whole(cell).isdigit():
+            for path in self._by_stem.get(_key(whole(cell)), ()):
+                places[_Place(path.rpartition("/")[0], posixpath.splitext(path)[1])] = path
         if len(places) > 1 and label:
             return {p: path for p, path in places.items() if label in self._parts(p)} or places
         return places
@@ -147,6 +152,11 @@ class Finder:
 
     def _parts(self, place: _Place) -> list[str]:
         return place.folder[len(self.root) :].split("/")
+
+
+def _key(stem: str) -> str:
+    """A spreadsheet turns the id `00007` into `7`, and pandas may turn that into `7.0`."""
+    return stem.lstrip("0") or "0" if stem.isdigit() else stem
 
 
 def _missing(place: _Place, cell: str) -> str:

@@ -81,9 +81,13 @@ def _several_splits(below: Below, level: int) -> dict[str, tuple[str, Parts]]:
         or any(inside[name] & inside[other] for other in kinds if kinds[other] != split)
     }
     others = [name for name in below if name not in kinds and not is_aside(name)]
-    holds_classes = any(inside[name] for name in kinds)
-    is_outnumbered = len(others) > len(kinds) and (not holds_classes or any(map(rest_of, kinds)))
-    if len(set(kinds.values())) < 2 or is_outnumbered:
+    if others and "train" not in kinds.values():
+        return {}  # The others may be what there is to train on.
+    if classes := set().union(*(inside[name] for name in kinds)):
+        # Beside `bullet_train` and `test_tube`, the other classes have the same contexts too.
+        is_plain = not any(map(rest_of, kinds))
+        others = [n for n in others if not is_plain and classes & _names_inside(below[n], level)]
+    if len(set(kinds.values())) < 2 or len(others) > len(kinds):
         return {}
     return {name: (split, ()) for name, split in kinds.items()}
 
@@ -102,7 +106,7 @@ def _one_split(below: Below, level: int) -> dict[str, tuple[str, Parts]]:
         return found | {name: ("train", (name,)) for name in others}
     if len(others) == 1 and held_out & _names_inside(below[others[0]], level):
         return found | {others[0]: ("train", ())}
-    return {}
+    return found if len(set(kinds.values())) > 1 and len(held_out) > 1 else {}
 
 
 def _names_inside(folders: list[Folder], level: int) -> set[str]:

@@ -10,8 +10,13 @@ from dctvision.base.console import notice
 from dctvision.base.errors import InputError
 from dctvision.data.choices import NONE
 from dctvision.data.folder_splits import take_splits
-from dctvision.data.split_names import rest_of, split_in
-from dctvision.data.strays import unreadable_classes, without_copies, without_unlabelled
+from dctvision.data.split_names import rest_of, split_called, split_in
+from dctvision.data.strays import (
+    spelt_as_in_training,
+    unreadable_classes,
+    without_copies,
+    without_unlabelled,
+)
 from dctvision.data.table import Column, Table, in_order, some
 from dctvision.data.tree import Folder, Tree, count, folder_name, rows_in
 from dctvision.sources.files import children
@@ -19,6 +24,7 @@ from dctvision.sources.listing import image_folders
 from dctvision.sources.locations import join, name_of, parent
 
 _LEAF, _PREFIX = "leaf", "prefix"
+_MOST_SPLITS = 4
 _LEVELS = ("class", "context", "superclass")
 _NICO_SUPERCLASSES = {"animal", "animals", "vehicle", "vehicles"}
 _NUMBERED = re.compile(r"(.*?[^\W\d_])[\W_]*\d.*")  # The class in `great_pyrenees_12.jpg`.
@@ -40,7 +46,7 @@ def read_tree(tree: Tree, layout: str | None) -> Reading:
     layout = layout and layout.lower()
     if layout == NONE or not tree.folders:
         return Reading(Table(tree.paths), [])
-    in_splits = take_splits(tree.root, tree.folders)
+    in_splits = spelt_as_in_training(take_splits(tree.root, tree.folders))
     originals = without_copies(in_splits)
     folders = originals if layout == _PREFIX else without_unlabelled(originals)
     notes = [
@@ -84,8 +90,16 @@ def _values(root: str, folders: list[Folder], layout: str | None) -> dict[str, l
         if layout:
             raise InputError(f"{root} has no class folders, so --layout {layout} cannot act.")
         return {}
-    levels = {"label": -1} if layout == _LEAF else _levels(root, folders, layout)
+    if layout == _LEAF:
+        return {"label": [_leaf(folder) for folder in folders]}
+    levels = _levels(root, folders, layout)
     return {key: [folder.parts[level] for folder in folders] for key, level in levels.items()}
+
+
+def _leaf(folder: Folder) -> str:
+    """The innermost name that says something: `n01` in `n01/images`."""
+    names = [name for name in folder.parts if name.lower() != "images"]
+    return (names or list(folder.parts))[-1]
 
 
 def _levels(root: str, folders: list[Folder], layout: str | None) -> dict[str, int]:
@@ -124,6 +138,13 @@ def _guess_layout(
     is_nico |= any("nico" in str(name).lower() for level in names[: varying[0]] for name in level)
     if is_nico and len(varying) <= 3 and any(level <= _NICO_SUPERCLASSES for level in above):
         return "/".join(["superclass", "class", "context"][-len(varying) :])
+    tops = sorted(str(name) for name in names[varying[0]])
+    if any(split_called(name) == "train" for name in tops) and len(tops) <= _MOST_SPLITS:
+        raise InputError(
+            f"{root} has the folders {some(tops)}, and only one is named like a split. If the"
+            " others are held out, pass the training folder alone, and give them to `dctvision"
+            " eval`. If all are classes, pass --layout class/context or --layout class."
+        )
     example = "/".join(max(folders, key=lambda folder: len(folder.parts)).parts)
     more = "superclass/class/context" if len(varying) > 2 else "class"
     raise InputError(

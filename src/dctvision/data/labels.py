@@ -9,11 +9,14 @@ from dctvision.base.console import notice
 from dctvision.base.errors import InputError
 from dctvision.data.sheet import Sheet
 from dctvision.data.split_names import words
-from dctvision.data.table import Column, some
+from dctvision.data.table import NUMBER, Column, some
 from dctvision.data.titles import LABEL_TITLES, NOT_LABEL_WORDS
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(\.0+)?", re.ASCII)
-_FRACTION = re.compile(r"[$€£]?[+-]?\d*[.,]\d*[1-9]\d*(?:[eE][+-]?\d+)?(?: ?(?:%|[a-z]{1,2}))?")
+_FRACTION = re.compile(
+    r"[$€£]?[+-]?(\d*[.,]\d*[1-9]\d*([eE][+-]?\d+)?|[\d.]+[eE]-\d+)( ?(%|[a-z]{1,2}))?"
+)
+_GAPS = frozenset(["nan", "n/a", "#n/a", "<na>", "null"])
 _MOST_GRADES = 20  # Grades such as 0, 0.5 and 1 are classes.
 _MOST_NUMBERED_CLASSES = 1000
 
@@ -81,6 +84,13 @@ def measured(sheet: Sheet, title: str) -> str:
         f" {len(names):,} values in {len(sheet):,} rows. Name another with --label, or pass"
         " --label none and use it as a Loader's target."
     )
+
+
+def gap_among_numbers(names: Sequence[str]) -> str | None:
+    """What pandas or a spreadsheet wrote for a missing number, if anything."""
+    others = [name for name in names if not NUMBER.fullmatch(name.strip())]
+    is_gap = len(others) == 1 < len(names) and others[0].strip().lower() in _GAPS
+    return others[0] if is_gap else None
 
 
 def whole(name: str) -> str:

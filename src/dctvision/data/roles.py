@@ -11,7 +11,7 @@ from dctvision.data.choices import Choices
 from dctvision.data.sheet import NOT_UTF8, Sheet, has_stray_bytes
 from dctvision.data.split_names import split_called
 from dctvision.data.table import ROLES, SPLITS, Column, Table, Texts, bare, some, tidy
-from dctvision.data.titles import SPLIT_FLAGS, SPLIT_TITLES
+from dctvision.data.titles import SPLIT_FLAGS
 from dctvision.sources.paths import Paths
 
 _NUMBERED_SPLITS = dict(zip("012", SPLITS, strict=True))
@@ -44,7 +44,7 @@ def assign_roles(
     Args:
         allow_gaps: Leave out any row without a label. Otherwise only a whole split may lack them.
     """
-    split_title, splits = _splits(sheet)
+    split_title, splits = _splits(sheet.without(path, *sheet.titled(_not_splits(choices))))
     context = _context_title(sheet, choices, path)
     rest = sheet.without(path, split_title, context)
     label, advice = _label_title(sheet, rest, choices, path)
@@ -92,6 +92,8 @@ def _classes(sheet: Sheet, title: str, choices: Choices) -> Column:
         return column.renamed([name for name in column.names if name])
     if not set(column.names) <= set(choices.classes) and labels.is_measured(column):
         raise InputError(f"{sheet.name}: {labels.measured(sheet, title)}")
+    if (gap := labels.gap_among_numbers(column.names)) and gap not in choices.classes:
+        raise sheet.error(title, column.names.index(gap), f"the label is missing ({gap}).")
     column = _names(sheet, title, "label")
     return Column.of(labels.one_spelling(column.names, choices.classes), column.codes)
 
@@ -124,17 +126,28 @@ def _context_title(sheet: Sheet, choices: Choices, path: str | None) -> str | No
     return next((t for t in sheet.titled(names) if _is_filled(sheet.columns[t])), None)
 
 
+def _not_splits(choices: Choices) -> list[str]:
+    return [
+        name
+        for name in ("label", "context", choices.label, choices.context)
+        if name and bare(name) != "split"
+    ]
+
+
 def _splits(sheet: Sheet) -> tuple[str | None, Column | None]:
-    """A column `split` must name splits. One with another usual title counts only if it does."""
-    for title in sheet.titled(["split", *SPLIT_TITLES, *SPLIT_FLAGS]):
+    """A column `split` must name splits. Any other counts if it names several, and nothing else."""
+    for title in dict.fromkeys([*sheet.titled(["split"]), *sheet.columns]):
         column, key = sheet.columns[title], bare(title)
-        if not _is_filled(column) or (key != "split" and len(column.names) > 10):
+        if (key != "split" and len(column.names) > 10) or not _is_filled(column):
             continue
         splits = [_split_of(key, labels.whole(name.strip())) for name in column.names]
         if all(splits):
             found = Column.of(splits, column.codes)
-            is_validity = key == "isvalid" and np.mean(found.values() == "val") > 0.5
-            if key == "split" or (len(found.names) > 1 and not is_validity):
+            # `is_valid` may say which images are sound, and `partition` may count folds.
+            is_doubtful = (
+                key in ("isvalid", "partition") and np.mean(found.values() == "train") <= 0.4
+            )
+            if key == "split" or (len(found.names) > 1 and not is_doubtful):
                 return title, found
         elif key == "split":
             name = column.names[code := splits.index("")].strip()
@@ -146,7 +159,7 @@ def _splits(sheet: Sheet) -> tuple[str | None, Column | None]:
 def _split_of(title: str, name: str) -> str:
     if title in SPLIT_FLAGS:
         return SPLIT_FLAGS[title][_FLAGS[name.lower()]] if name.lower() in _FLAGS else ""
-    numbered = _NUMBERED_SPLITS if title == "split" else {}
+    numbered = _NUMBERED_SPLITS if title in ("split", "partition") else {}
     return split_called(name) or numbered.get(name, "")
 
 

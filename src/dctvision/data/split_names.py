@@ -9,6 +9,7 @@ _FILLERS = frozenset(
     " final public private new all full v jpg jpeg png".split()
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
+_HELD_OUT = re.compile(r"h[eo]ld[\W_]?out", re.IGNORECASE)
 _RUN_TOGETHER = re.compile(rf"({'|'.join(SPLIT_NAMES)})(?:{'|'.join(_FILLERS)}|ing)?")
 
 
@@ -29,7 +30,7 @@ def rest_of(name: str) -> str:
 
 
 def words(name: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(name)]
+    return [word.lower() for word in _WORD.findall(_HELD_OUT.sub(" holdout ", name))]
 
 
 def _split_of(word: str) -> str | None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 from dctvision.data.folder_splits import CONTAINERS, is_aside
@@ -19,27 +20,40 @@ _SYSTEM_FILES = frozenset(["thumbs.db", "desktop.ini"])
 
 def without_unlabelled(folders: list[Folder]) -> list[Folder]:
     """Drop images beside the class folders, and a held-out split that has no classes."""
-    kept = [folder for folder in folders if folder.parts]
-    trained = {name for folder in kept if folder.split == "train" for name in folder.parts}
-    trained = {name for name in trained if name.lower() not in CONTAINERS}
-    names = defaultdict(set)
+    kept = [folder for folder in folders if folder.parts and not _is_unlabelled_split(folder)]
+    names = defaultdict[str, set[str]](set)
     for folder in kept:
-        names[folder.split].update(folder.parts)
-    unlabelled = {
-        split
-        for split, found in names.items()
-        if len(trained) > 1
-        and trained.isdisjoint(found)
-        and (len(found) == 1 or all(n.lower() in CONTAINERS or is_aside(n) for n in found))
-    }
-    kept = [f for f in kept if f.split not in unlabelled and not _is_contests_test(f)]
-    return kept or folders
+        names[folder.split].update(name for name in folder.parts if name.lower() not in CONTAINERS)
+    trained = names.pop("train", set())
+    unlabelled = {split for split, found in names.items() if _are_no_classes(found, trained)}
+    return [folder for folder in kept if folder.split not in unlabelled] or folders
 
 
-def _is_contests_test(folder: Folder) -> bool:
-    """`test_images` beside class folders. A folder called just `test` may be a class."""
-    name = folder.parts[0]
-    return len(folder.parts) == 1 and len(words(name)) > 1 and split_called(name) == "test"
+def _is_unlabelled_split(folder: Folder) -> bool:
+    """`test_images` or `val/images` beside the classes. One called just `test` may be a class."""
+    name, *inside = folder.parts
+    if split_called(name) not in ("val", "test"):
+        return False
+    return all(n.lower() in CONTAINERS for n in inside) if inside else len(words(name)) > 1
+
+
+def _are_no_classes(names: set[str], trained: set[str]) -> bool:
+    """Whether a split's folders are only `unknown`, or `batch1` and `batch2`, unlike training's."""
+    kinds = {tuple(words(name)) for name in names if not is_aside(name)}
+    is_new = kinds.isdisjoint(tuple(words(name)) for name in trained)
+    return len(trained) > 1 and len(kinds) <= 1 and is_new
+
+
+def spelt_as_in_training(folders: list[Folder]) -> list[Folder]:
+    """Make `test/Cat` the class of `train/cat`."""
+    trained = {name for folder in folders if folder.split == "train" for name in folder.parts}
+    spellings = {name.casefold(): name for name in sorted(trained)}
+    return [
+        replace(
+            f, parts=tuple(n if n in trained else spellings.get(n.casefold(), n) for n in f.parts)
+        )
+        for f in folders
+    ]
 
 
 def without_copies(folders: list[Folder]) -> list[Folder]:

@@ -15,7 +15,7 @@ SPLITS = ["train", "val", "test"]
 SPLIT_NAMES = {
     **dict.fromkeys("train training trn trainval".split(), "train"),
     **dict.fromkeys("val valid validation validate validating dev eval evaluation".split(), "val"),
-    **dict.fromkeys("test testing tst holdout".split(), "test"),
+    **dict.fromkeys("test testing tst holdout unseen".split(), "test"),
 }
 INFERRED = "inferred: "  # Starts the name of every context that we, not the user, assigned.
 NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)

@@ -123,14 +123,15 @@ def _numbers(cells: list[str], is_asked: bool) -> Array | None:
 
 
 def _are_label_lists(cells: list[str]) -> bool:
-    """Lists in brackets, or short names that recur between `|` or `;`. Captions do not recur."""
+    """Lists in brackets, or words or recurring names between `|` or `;`. Captions do not recur."""
     filled = [cell.strip() for cell in cells if cell.strip()]
     if filled and all(cell[0] + cell[-1] == "[]" for cell in filled):
         return True
     if not (separator := next((s for s in "|;" if any(s in cell for cell in filled)), None)):
         return False
     labels = [label.strip() for cell in filled for label in cell.split(separator)]
-    return len(set(labels)) < 0.8 * len(labels) and max(len(each.split()) for each in labels) <= 4
+    most_words = max(len(label.split()) for label in labels)
+    return most_words == 1 or (most_words <= 4 and len(set(labels)) < 0.8 * len(labels))
 
 
 def _labels(name: str, codes: Array, cells: list[str]) -> Target:

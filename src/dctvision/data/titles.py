@@ -16,13 +16,12 @@ LABEL_TITLES = (
     "target y labelid classid categoryid labelidx classidx classindex".split(),
     "species breed diagnosis dx finding classification groundtruth".split(),
 )
-SPLIT_TITLES = "set subset partition dataset datasplit usage phase stage fold".split()
 # What a 1 or True says in these columns. The first is fastai's.
 SPLIT_FLAGS = {
     "isvalid": ("train", "val"),
     "istest": ("train", "test"),
     "istrain": ("test", "train"),
-    "istrainingimage": ("test", "train"),
+    **dict.fromkeys(["istraining", "istrainingimg", "istrainingimage"], ("test", "train")),
 }
 # Words in the title of a column that is not the label, even if there is no other.
 NOT_LABEL_WORDS = frozenset(
