@@ -163,7 +163,7 @@ class Imitation(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.root, self.url = Path(root), f"http://127.0.0.1:{self.server_port}"
         self.fault, self.admits, self.has_ranges = lambda path: None, lambda request: True, True
-        self.served, self.logins = [], set()
+        self.logins, self.headers = set(), {}
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def location(self, scheme):
@@ -223,7 +223,6 @@ class _Handler(BaseHTTPRequestHandler):
             time.sleep(1.5)
         self.close_connection = isinstance(fault, str)
         if fault in (None, "cut"):
-            self.server.served += [len(content)] * is_bytes
             self._send(status, content, headers, len(content) // 2 if fault else None)
 
     def _list_bucket(self, prefix, is_azure):
@@ -265,8 +264,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send(self, status, body, headers=None, cut_at=None):
         self.send_response(status)
-        for name, value in ((headers or {}) | {"Content-Length": len(body)}).items():
+        for name, value in (self.server.headers | (headers or {})).items():
             self.send_header(name, value)
+        self.send_header("Content-Length", len(body))
         self.end_headers()
         if self.command == "GET":
             self.wfile.write(body[:cut_at])

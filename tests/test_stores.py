@@ -17,7 +17,7 @@ from packing import assert_same_batches, contents, epoch, files_of
 
 import dctvision as dv
 from dctvision.loading.identity import digests
-from dctvision.sources import archive, locations, order
+from dctvision.sources import archive, buckets, locations, order
 
 SCHEMES = ["s3", "gs", "az", "hf", "http"]
 KINDS = ["loose", "shards", "parquet", "photos.zip"]
@@ -191,11 +191,12 @@ def test_deleting_the_cache_within_an_epoch_changes_nothing(server, reference, c
 
 
 def test_a_server_without_ranges_sends_each_file_once(server, root, reference):
-    server.has_ranges = False
+    server.has_ranges, asked = False, []
+    server.admits = lambda request: asked.append(request.headers["Range"]) or True
     for kind in KINDS:
         data = dv.Dataset(f"{server.location('http')}/{kind}")
         assert contents(data) == contents(reference)
-    assert max(server.served.count(file.stat().st_size) for file in files_of(root)) < 40
+    assert len([each for each in asked if each not in (None, "bytes=0-0")]) == len(files_of(root))
 
 
 @pytest.mark.parametrize("scheme", ["s3", "http"])
@@ -248,6 +249,34 @@ def test_refused_credentials_give_one_line_without_them(scheme, server):
         dv.Dataset(f"{server.location(scheme)}/photos.zip{query}")
     assert not any(secret in whole_text(error) for secret in (servers.KEY, servers.SECRET, "hush"))
     assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize("scheme", ["s3", "http"])
+def test_the_right_to_read_is_enough_for_braces(scheme, server, root, reference):
+    server.admits = lambda r: (root / r.path.partition("?")[0].removeprefix("/data/")).is_file()
+    query = "?sig=hush" if scheme == "http" else ""
+    url = f"{server.location(scheme)}/shards/shard-{{000..003}}.tar{query}"
+    assert contents(dv.Dataset(url)) == contents(reference)
+
+
+def test_urls_that_differ_in_their_queries_alone_are_different_images(server, tmp_path):
+    server.root, asked = save(tmp_path / "image", b"bytes").parent, []
+    server.admits = lambda request: asked.append(request.path) or True
+    data = dv.Dataset([f"{server.location('http')}/image?id={n}" for n in (1, 2)])
+    for row in range(2):
+        assert data.source.read(row) == b"bytes" and asked[-1] == f"/data/image?id={row + 1}"
+    assert "id=" not in "".join(data.paths)
+
+
+def test_a_bucket_of_aws_is_addressed_in_its_own_region(server, monkeypatch, tmp_path):
+    """Making a client sends nothing but the question about the region, which comes to us."""
+    monkeypatch.setattr(buckets, "_AWS", server.url)
+    server.headers = {"x-amz-bucket-region": "eu-north-1"}
+    (tmp_path / "keys").write_text("[default]\naws_access_key_id = a\naws_secret_access_key = b\n")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "keys"))
+    for unset in ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID"):
+        monkeypatch.delenv(unset)
+        assert buckets.S3("s3://data")._store.config["region"] == "eu-north-1"
 
 
 def test_a_store_that_is_not_there_gives_one_line(point_at, impatient):

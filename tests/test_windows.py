@@ -76,7 +76,8 @@ def test_any_order_is_served_within_the_limit(capsys):
     chunks, alive = np.arange(2000) // 20, weakref.WeakValueDictionary()
 
     def load(chunk):
-        alive[id(content := np.array([chunk]))] = content
+        content = np.array([chunk])
+        alive[id(content)] = content
         return content
 
     prefetcher = prefetch.Prefetcher(load, chunks, np.full(100, 64 * MB), 640 * MB, 1)

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dctvision.base.console import progress
 from dctvision.base.errors import InputError
 from dctvision.sources.archive import Archive, Listing
+from dctvision.sources.remote import stored_at
 from dctvision.sources.storage import REQUESTS_AT_ONCE, Stat, at_once
-from dctvision.sources.stored import stored_at
 from dctvision.sources.stores import stat_of, stats_of
 
 KINDS = {

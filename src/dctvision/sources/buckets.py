@@ -24,6 +24,7 @@ from dctvision.sources.storage import (
     timeout_seconds,
 )
 
+_AWS = "https://s3.amazonaws.com"
 _STATUS = re.compile(r"status code: (\d{3})")
 
 
@@ -152,8 +153,8 @@ def _region_of(bucket: str) -> str:
     """AWS tells anyone a bucket's region, and obstore does not follow its redirects."""
     from dctvision.sources.web import Web
 
-    origin = "https://s3.amazonaws.com"
-    reply = Web(origin).request(f"s3://{bucket}", f"{origin}/{bucket}", method="HEAD", check=False)
+    options: dict[str, Any] = {"method": "HEAD", "check": False, "redirect": False}
+    reply = Web(_AWS).request(f"s3://{bucket}", f"{_AWS}/{bucket}", **options)
     usual = [*_environment("AWS_REGION", "AWS_DEFAULT_REGION"), "us-east-1"]
     return reply.headers.get("x-amz-bucket-region", usual[0])
 

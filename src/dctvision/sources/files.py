@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import BinaryIO, NamedTuple
 
-from braceexpand import UnbalancedBracesError, braceexpand
+from braceexpand import braceexpand
 
 from dctvision.base.errors import InputError
 from dctvision.sources.archives import archive_suffix
 from dctvision.sources.kinds import is_hidden
-from dctvision.sources.locations import is_url, is_web, parent, split_url
+from dctvision.sources.locations import SECRETS, is_url, parent, split_url
 from dctvision.sources.stores import stats_of
 from dctvision.sources.trees import tree_at
 
@@ -51,11 +51,11 @@ def open_file(location: str) -> BinaryIO:
 
 
 def is_pattern(location: str) -> bool:
-    """A file that really has such a name is not one."""
-    path = split_url(location)[1] if is_url(location) else location
-    if not (_WILDCARD.search(path) or _BRACES.search(path)):
-        return False
-    return (is_web(location) and "*" in path) or not exists(location)
+    """A file that really has such a name is not one, though a store is seldom asked."""
+    path = _path_of(location)
+    if is_url(location) and ("*" in path or _BRACES.search(path)):
+        return True  # Many answer that access is refused, when they have no such object.
+    return bool(_WILDCARD.search(path) or _BRACES.search(path)) and not exists(location)
 
 
 def fixed_folder(pattern: str) -> str:
@@ -69,8 +69,10 @@ def expand(pattern: str) -> list[str]:
     if not is_pattern(pattern):
         return [pattern] if exists(pattern) else []
     spelled = _spelled_out(pattern)
-    if _WILDCARD.search(split_url(pattern)[1] if is_url(pattern) else pattern):
+    if _WILDCARD.search(_path_of(pattern)):
         return list(dict.fromkeys(match for each in spelled for match in sorted(_glob(each))))
+    if pattern in SECRETS:
+        SECRETS.update(dict.fromkeys(spelled, SECRETS[pattern]))
     stats = stats_of(spelled)
     missing = [each for each in spelled if not stats[each] and not is_folder(each)]
     if 0 < len(missing) < len(spelled):  # Going on would train on a part of the data.
@@ -78,10 +80,14 @@ def expand(pattern: str) -> list[str]:
     return [] if missing else spelled
 
 
+def _path_of(location: str) -> str:
+    return split_url(location)[1] if is_url(location) else location
+
+
 def _spelled_out(pattern: str) -> list[str]:
     try:
         spelled = list(islice(braceexpand(pattern, escape=False), _MOST_EXPANDED + 1))
-    except UnbalancedBracesError:
+    except ValueError:  # The braces do not pair up.
         return [pattern]
     if len(spelled) > _MOST_EXPANDED:
         raise InputError(f"{pattern} names more than the limit of {_MOST_EXPANDED:,} files.")

@@ -4,12 +4,14 @@ A member of an archive is named as if the archive were a folder: `/data/photos.z
 `s3://bucket/train-0.tar/0001.jpg`, or `/data/train-0.parquet/17` for the row numbered 17.
 """
 
+import hashlib
 import os
 import posixpath
 import re
 
 from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath
+from dctvision.sources.kinds import has_other_suffix
 
 _ORIGIN = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://[^/]*")
 _LOGIN = re.compile(r"(?<=://)([^/@]*|[^/@:]*:(?!\d+/)[^@]*)@")  # A key may hold a slash.
@@ -46,6 +48,8 @@ def absolute(location: StrPath) -> str:
     if login:
         SECRETS[origin + "@"] = login
     if query:
+        if not has_other_suffix(url):  # The query may also be what tells two images apart.
+            url += f"#{hashlib.sha256(os.fsencode(query)).hexdigest()[:16]}"
         SECRETS[url] = query
     return url
 

@@ -9,9 +9,10 @@ from dctvision.base.image_files import MAX_FILE_BYTES, check_size, read_image_fi
 from dctvision.common.arrays import Array
 from dctvision.sources.container import Container, Found
 from dctvision.sources.paths import MEMORY, Held
+from dctvision.sources.remote import Copies, Remote
 from dctvision.sources.source import file_stamp, stamp_of
 from dctvision.sources.storage import REQUESTS_AT_ONCE
-from dctvision.sources.stored import Copies, Piece, Remote
+from dctvision.sources.stored import Piece
 from dctvision.sources.stores import stats_in
 
 

@@ -42,8 +42,10 @@ def windowed_order(chunks: Array, chunk_bytes: float, *seeds: int) -> Array:
     lane = np.repeat(np.arange(lanes), lengths)
     step = places - np.repeat(np.cumsum(lengths) - lengths, lengths)
     jitter = random_keys(places, *seeds, 2) / 2.0**64 * slack_rows
+    # Every other lane runs backwards, so two that share a chunk need it at the same time.
+    when = np.where(lane % 2, -step, step) + jitter
     order = np.empty(count, np.int64)
-    order[step * lanes + turns[lane]] = stream[np.lexsort((step + jitter, lane))]
+    order[step * lanes + turns[lane]] = stream[np.lexsort((when, lane))]
     return order
 
 

@@ -71,7 +71,10 @@ class Parquet(Archive):
             stored = self.stored
             source: Any = stored.open(keeps) if stored.is_remote else pa.OSFile(self.location)
             with source:
-                file = pq.ParquetFile(source, metadata=self._footer, pre_buffer=False)
+                # Unbuffered, a column is one request. A buffer reads a local one page by page,
+                # which took 17 microseconds a photo in place of 39.
+                options = {"pre_buffer": False, "buffer_size": 0 if stored.is_remote else 1 << 16}
+                file = pq.ParquetFile(source, metadata=self._footer, **options)
                 self._footer = file.metadata if keeps else None
                 yield file
         except (pa.ArrowException, OSError) as error:

@@ -18,6 +18,10 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 
+class RefusedError(InputError):
+    """A store denies a request."""
+
+
 class Stat(NamedTuple):
     size: int
     version: str
@@ -91,8 +95,8 @@ def changed(location: str) -> InputError:
     )
 
 
-def refused(url: str, advice: str) -> InputError:
-    return InputError(f"{url}: the store refused access. {advice}")
+def refused(url: str, advice: str) -> RefusedError:
+    return RefusedError(f"{url}: the store refused access. {advice}")
 
 
 def failed(url: str, status: int | None, timed_out: bool) -> InputError:

@@ -4,10 +4,18 @@ import functools
 import importlib
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 
 from dctvision.base.errors import InputError
 from dctvision.sources.locations import is_url, split_url
-from dctvision.sources.storage import REQUESTS_AT_ONCE, Stat, Store, at_once, local_stat
+from dctvision.sources.storage import (
+    REQUESTS_AT_ONCE,
+    RefusedError,
+    Stat,
+    Store,
+    at_once,
+    local_stat,
+)
 
 _STORES = {
     "s3": "buckets.S3",
@@ -52,7 +60,8 @@ def stats_in(folder: str, names: Sequence[str]) -> list[Stat | None]:
         return list(map(local_stat, locations))
     store = store_of(folder)
     if store.lists_stats and len(names) > _FEW:
-        return list(map(store.entries(folder).files.get, names))
+        with suppress(RefusedError):  # The right to read objects may come without that to list.
+            return list(map(store.entries(folder).files.get, names))
     return list(at_once(store.stat, locations, REQUESTS_AT_ONCE))
 
 

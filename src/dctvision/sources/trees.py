@@ -13,8 +13,9 @@ from dctvision.sources.archives import archive_around, listings_of
 from dctvision.sources.kinds import SIGNATURE_BYTES
 from dctvision.sources.locations import is_url
 from dctvision.sources.paths import MEMORY
-from dctvision.sources.storage import REQUESTS_AT_ONCE, Entries
-from dctvision.sources.stored import content_of, stored_at
+from dctvision.sources.remote import stored_at
+from dctvision.sources.storage import REQUESTS_AT_ONCE, Entries, RefusedError
+from dctvision.sources.stored import content_of
 from dctvision.sources.stores import stat_of, store_of
 
 _BUFFER_BYTES = 8 << 20
@@ -69,13 +70,25 @@ class Disk(Tree):
 
 
 class StoreTree(Tree):
+    """With narrow rights, a store refuses to list an object or to look up a prefix."""
+
     lists_at_once = REQUESTS_AT_ONCE
 
     def entries(self, folder: str) -> Entries:
-        return store_of(folder).entries(folder)
+        try:
+            return store_of(folder).entries(folder)
+        except RefusedError:
+            if stat_of(folder):
+                return Entries([], {})
+            raise
 
     def is_file(self, location: str) -> bool:
-        return stat_of(location) is not None
+        try:
+            return stat_of(location) is not None
+        except RefusedError:
+            if any(store_of(location).entries(location)):
+                return False
+            raise
 
     def open(self, file: str) -> BinaryIO:
         return io.BufferedReader(self._open(file), _BUFFER_BYTES)  # type: ignore[type-var]

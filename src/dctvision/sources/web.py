@@ -111,9 +111,9 @@ class Web(Store):
 
     def _credentials(self) -> dict[str, str]:
         login = unquote(SECRETS.get(f"{self._origin}@", "")) or self._stored_login
-        return urllib3.make_headers(
-            basic_auth=login if ":" in login else (login and f"{login}:") or None
-        )
+        if not login:
+            return {}
+        return urllib3.make_headers(basic_auth=login if ":" in login else f"{login}:")
 
     def _check(self, url: str, status: int) -> None:
         if status in (401, 403):
@@ -145,7 +145,8 @@ class _Links(HTMLParser):
 
 
 def _address(url: str) -> str:
-    address = quote(url, "/%:@!$&'()*+,;=[]", errors="surrogateescape")
+    bare = re.sub("#[0-9a-f]{16}$", "", url) if url in SECRETS else url  # As `absolute` marks it.
+    address = quote(bare, "/%:@!$&'()*+,;=[]", errors="surrogateescape")
     return f"{address}?{SECRETS[url]}" if url in SECRETS else address
 
 
