@@ -41,7 +41,7 @@ app = cyclopts.App()
 
 @app.command
 def pack(photos: str, work: Path, copies: int = 10):
-    """Write the same photos in every format. Each copy gets a distinct tail, as real photos differ."""
+    """Write the same photos in every format. A tail makes each copy differ, as photos do."""
     for n, path in enumerate(list(dv.Dataset(photos, "none").paths) * copies):
         file = work / "loose" / f"{n % 10}" / f"{n:06}.jpg"
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -135,7 +135,7 @@ def speed(work: Path, threads: int = os.cpu_count(), rounds: int = 4, peers: boo
 
 @app.command
 def store(work: Path, threads: int = 1, rounds: int = 3, delay: float = 0.02):
-    """A first epoch from SeaweedFS, behind a delay, beside one from the disk. Caches start empty."""
+    """A first epoch from SeaweedFS, behind a delay, beside one from disk. Caches start empty."""
     kinds = {name: KINDS[name] for name in ("tar", "Parquet", "stored zip", "loose")}
     with tempfile.TemporaryDirectory() as home, servers.real_s3(Path(home)) as (port, client):
         for file in packing.files_of(work):
@@ -187,25 +187,14 @@ def memory(work: Path, times: int = 10):
 @app.command
 def scale(work: Path, shards: int = 1024, rows: int = 1270):
     """Opening 1.3 million rows, named and labelled as in timm's ImageNet, with token images."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    for kind in ("tar", "parquet"):
+    for kind, write in (("tar", _token_tar), ("parquet", _token_parquet)):
         folder = work / f"many-{kind}"
-        folder.mkdir(parents=True, exist_ok=True)
-        for shard in range(shards):
-            file, numbers = (
-                folder / f"train-{shard:04}.{kind}",
-                range(shard * rows, (shard + 1) * rows),
-            )
-            names = {f"n{n % 1000:08}_{n}": n % 1000 for n in numbers}
-            if not file.exists() and kind == "tar":
-                _write_token_tar(file, names)
-            elif not file.exists():
-                images = [{"bytes": b"\xff\xd8", "path": f"{name}.JPEG"} for name in names]
-                pq.write_table(
-                    pa.table({"image": images, "label": list(names.values())}), file, 100
-                )
+        if not folder.exists():
+            folder.mkdir(parents=True)
+            template = write({f"n{n % 1000:08}_{n}": n % 1000 for n in range(rows)})
+            for shard in range(shards):  # Every row gets a file name of its own.
+                content = template.replace(b"SHARD", b"%05d" % shard)
+                (folder / f"train-{shard:04}.{kind}").write_bytes(content)
         for attempt in ("first", "again"):
             start, cpu = time.perf_counter(), time.process_time()
             data = dv.Dataset(folder)
@@ -219,18 +208,25 @@ def scale(work: Path, shards: int = 1024, rows: int = 1270):
             )
 
 
-def _write_token_tar(file, names):
-    with tarfile.open(file, "w", format=tarfile.USTAR_FORMAT) as tar:
-        for name, label in names.items():
-            about = {"label": label, "width": 500, "height": 375, "filename": f"{name}.JPEG"}
-            for suffix, text in (
-                ("cls", str(label)),
-                ("jpg", "token"),
-                ("json", json.dumps(about)),
-            ):
+def _token_tar(labels):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as tar:
+        for name, label in labels.items():
+            about = {"label": label, "width": 500, "height": 375, "filename": f"{name}SHARD.JPEG"}
+            for suffix, text in {"cls": str(label), "jpg": "?", "json": json.dumps(about)}.items():
                 member = tarfile.TarInfo(f"{name}.{suffix}")
                 member.size = len(text)
                 tar.addfile(member, io.BytesIO(text.encode()))
+    return file.getvalue()
+
+
+def _token_parquet(labels):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    images = [{"bytes": b"?", "path": f"{name}SHARD.JPEG"} for name in labels]
+    table = pa.table({"image": images, "label": list(labels.values())})
+    pq.write_table(table, file := io.BytesIO(), 100, compression="none")
+    return file.getvalue()
 
 
 @app.command
