@@ -223,10 +223,11 @@ def test_a_listing_is_made_once_and_again_after_damage(loose, tmp_path, cache, m
 
 @pytest.mark.parametrize("kind", ["webdataset", "tar", "stored64", "parquet"])
 def test_a_changed_archive_is_noticed(kind, loose, tmp_path):
-    used, unused = (dv.Dataset(SOURCES[kind](loose, tmp_path / "packed")) for _ in range(2))
+    location = SOURCES[kind](loose, tmp_path / "packed")
+    used, unused = dv.Dataset(location), dv.Dataset(location)
     before = epoch(used) and digests(used)
     other = packing.make_loose(tmp_path / "other", 9)
-    location = SOURCES[kind](other, tmp_path / "packed")
+    SOURCES[kind](other, tmp_path / "packed")
     for data in (used, unused) if kind in ("webdataset", "parquet") else (used,):
         with pytest.raises(dv.InputError, match=r"packed/.* has changed"):
             epoch(data)
