@@ -7,17 +7,18 @@ import os
 import shutil
 import socket
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import packing
 import pytest
 import servers
-from helpers import TINY, save
+from helpers import TINY, python, save
 from packing import assert_same_batches, contents, epoch, files_of
 
 import dctvision as dv
 from dctvision.loading.identity import digests
-from dctvision.sources import archive, buckets, locations, order
+from dctvision.sources import buckets, locations, order
 
 SCHEMES = ["s3", "gs", "az", "hf", "http"]
 KINDS = ["loose", "shards", "parquet", "photos.zip"]
@@ -119,31 +120,33 @@ def test_real_s3_takes_a_signed_url(s3, bucket, reference):
     assert contents(dv.Dataset(url)) == contents(reference)
 
 
-def _rank(location, rank, cache):
-    os.environ["DCTVISION_CACHE"] = str(cache)
-    source = dv.Dataset(location).source
-    rows = source.shuffled(np.arange(len(source.paths)), 0, 0)[rank::2]
-    with source.reading(rows):
-        assert all(source.read(row) for row in rows)
+RANK = """
+import sys, numpy, dctvision as dv
+from dctvision.sources import archive, order
+location, rank, order.SMALL_BYTES = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+archive.CHUNK_BYTES = 700_000
+source = dv.Dataset(location).source
+rows = source.shuffled(numpy.arange(len(source.paths)), 0, 0)[rank::2]
+with source.reading(rows):
+    assert all(source.read(row) for row in rows)
+"""
 
 
 @pytest.mark.parametrize(("kind", "machines"), [("tar", 1), ("zip", 1), ("zip", 2)])
-def test_two_ranks_fetch_one_copy(kind, machines, s3, bucket, tmp_path, monkeypatch):
-    monkeypatch.setattr(order, "SMALL_BYTES", 0 if machines == 2 else order.SMALL_BYTES)
-    monkeypatch.setattr(archive, "CHUNK_BYTES", 700_000)
+def test_two_ranks_fetch_one_copy(kind, machines, s3, bucket, tmp_path):
     for n in range(240):
         save(tmp_path / "in" / "ab"[n % 2] / f"{n}.jpg", np.random.default_rng(n).bytes(50_000))
     write = packing.write_tar if kind == "tar" else packing.write_zip
     file = write(tmp_path / "in", tmp_path / f"large.{kind}")
     bucket[1].put_object(Bucket="data", Key=file.name, Body=file.read_bytes())
-    arguments = [(f"s3://data/{file.name}", n, tmp_path / str(n % machines)) for n in range(2)]
-    ranks = [multiprocessing.get_context("fork").Process(target=_rank, args=a) for a in arguments]
-    for rank in ranks:
-        rank.start()
-    for rank in ranks:
-        rank.join(60)
-        rank.kill()
-    assert [rank.exitcode for rank in ranks] == [0, 0]
+    small = order.SMALL_BYTES if machines == 1 else 0
+
+    def rank(number):
+        cache = {"DCTVISION_CACHE": str(tmp_path / str(number % machines))}
+        python("-c", RANK, f"s3://data/{file.name}", number, small, env=os.environ | cache)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(rank, range(2)))
     assert 0.98 < s3.sent / file.stat().st_size < 1.1
 
 
@@ -279,6 +282,20 @@ def test_a_bucket_of_aws_is_addressed_in_its_own_region(server, monkeypatch, tmp
         assert buckets.S3("s3://data")._store.config["region"] == "eu-north-1"
 
 
+def test_a_forked_process_is_refused_and_does_not_hang(server):
+    source = dv.Dataset("s3://data/photos.zip").source
+
+    def read():
+        with pytest.raises(dv.InputError, match="forked"):
+            source.read(0)
+
+    child = multiprocessing.get_context("fork").Process(target=read)
+    child.start()
+    child.join(20)
+    child.kill()
+    assert child.exitcode == 0
+
+
 def test_a_store_that_is_not_there_gives_one_line(point_at, impatient):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -298,13 +315,16 @@ def test_a_failed_run_resumes_and_holds_no_secret(server, tmp_path, monkeypatch,
     url = f"{server.location('http')}/photos.zip?sig=hush2".replace("://", "://me:hush1@")
     settings = TINY | {"epochs": 2, "batch_size": 6, "val_share": 0.25}
     monkeypatch.setenv("DCTVISION_CACHE_GB", "0")
+    requests = []
+    server.fault = requests.append
     dv.train(url, tmp_path / "whole", **settings)
-    server.fault = lambda name: 500 if any((tmp_path / "broken").glob("*.pt")) else None
+    count, last = itertools.count(), len(requests) - 3  # Each pass is one request.
+    server.fault = lambda name: 500 if next(count) >= last else None
     with pytest.raises(dv.InputError, match=r"photos\.zip cannot be read") as error:
         dv.train(url, tmp_path / "broken", **settings)
     server.fault = lambda name: None
     dv.train(url, tmp_path / "broken", **settings, resume=True)
-    weights = [next((tmp_path / run).glob("*.safetensors")) for run in ("whole", "broken")]
+    weights = [tmp_path / run / "weights.safetensors" for run in ("whole", "broken")]
     assert weights[0].read_bytes() == weights[1].read_bytes()
     assert not any(b"hush" in file.read_bytes() for file in files_of(tmp_path))
     assert "hush" not in whole_text(error) + "".join(capsys.readouterr())

@@ -1,5 +1,6 @@
 """Amazon S3 and its likes, Google Cloud Storage and Azure Blob Storage, through obstore."""
 
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -33,6 +34,11 @@ class Bucket(Store):
     """Where the credentials come from."""
 
     def __init__(self, origin: str) -> None:
+        if _first_user() != os.getpid():  # Its threads are gone, and a request would hang.
+            raise InputError(
+                f"{origin} cannot be read in a process that was forked after its parent had used a"
+                " store. Start processes with multiprocessing's 'spawn' or 'forkserver'."
+            )
         timeout = timedelta(seconds=timeout_seconds())
         client = {"allow_http": True, "read_timeout": timeout, "timeout": timedelta(hours=1)}
         backoff = {"init_backoff": timeout / 100, "max_backoff": timeout / 4, "base": 3}
@@ -143,6 +149,12 @@ class Azure(Bucket):
             pairs = (part.partition("=") for part in text.split(";"))
             options |= {keys[key]: value for key, _, value in pairs if key in keys}
         return AzureStore(name, **options)
+
+
+@functools.cache
+def _first_user() -> int:
+    """The process in which obstore started."""
+    return os.getpid()
 
 
 def _environment(*names: str) -> list[str]:

@@ -79,7 +79,7 @@ class Web(Store):
         if reply.status not in (400, 403):  # Many servers serve files, and forbid listings.
             self._check(url, reply.status)
         below = [urljoin(folder, link).removeprefix(folder) for link in links.targets]
-        names = [name for name in below if re.fullmatch(r"[^/?#]+/?", name)]
+        names = [_readable(name) for name in below if re.fullmatch(r"[^/?#]+/?", name)]
         files = dict.fromkeys(name for name in names if name[-1] != "/")
         return Entries(list({name[:-1] for name in names if name[-1] == "/"}), files)
 
@@ -148,6 +148,11 @@ def _address(url: str) -> str:
     bare = re.sub("#[0-9a-f]{16}$", "", url) if url in SECRETS else url  # As `absolute` marks it.
     address = quote(bare, "/%:@!$&'()*+,;=[]", errors="surrogateescape")
     return f"{address}?{SECRETS[url]}" if url in SECRETS else address
+
+
+def _readable(link: str) -> str:
+    """A name without its escapes, but for those that `_address` could not put back."""
+    return re.sub("%(?=[0-9a-fA-F]{2})|[?]", lambda mark: quote(mark[0]), unquote(link))
 
 
 def _stat(reply: urllib3.BaseHTTPResponse) -> Stat:
