@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import TINY, make_tree
+from helpers import TINY, encode, make_tree, save
+from PIL import Image
 
 import dctvision as dv
 from dctvision.report.text import scores_text
@@ -70,6 +71,16 @@ def test_seen_images_are_known_wherever_they_are(run, tree, tmp_path):
     assert (splits.count("train"), splits.count("val")) == (train, val)
     seen = verdict(dv.evaluate(run, own, tmp_path / "train", split="train"))
     assert seen[0].startswith("None of these images is new") and len(seen) == 2
+
+
+def test_seen_pictures_are_known_when_they_are_saved_again(run, tree, tmp_path):
+    own = dv.Dataset(run / "manifest.csv")
+    for file in tree.glob("*/*/*.jpg"):
+        again = encode(Image.open(file).resize((96, 72)), "PNG")
+        save(tmp_path / "again" / file.relative_to(tree).with_suffix(".png"), again)
+    metrics = dv.evaluate(run, tmp_path / "again", tmp_path / "out", **LAYOUT)
+    seen = metrics["trained_on"], metrics["validated_on"]
+    assert seen == (len(own.rows_of("train")), len(own.rows_of("val")))
 
 
 def test_eval_replaces_only_an_evaluation(run, tmp_path):

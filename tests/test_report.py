@@ -4,10 +4,12 @@ import base64
 import csv
 import re
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
-from helpers import TINY, make_tree, picture, save
+from helpers import TINY, encode, make_tree, picture, save
+from PIL import Image, ImageChops
 from playwright.sync_api import sync_playwright
 
 import dctvision as dv
@@ -106,3 +108,22 @@ def test_lines_join_only_ordered_values(values, lines):
     assert len(re.findall(r'<path d="M [^LC"]*L [^LC"]*L [^LC"]*" clip-path', svg)) == lines
     places = [svg.index(f">{value}<") for value in values]
     assert np.argsort(places).tolist() == ([1, 2, 0] if lines else [0, 1, 2])
+
+
+def test_images_inside_an_archive_are_known_and_shown(run, tree, tmp_path):
+    with zipfile.ZipFile(tmp_path / "photos.zip", "w") as archive:
+        for file in tree.glob("*/*/*.jpg"):
+            archive.write(file, file.relative_to(tree))
+        archive.writestr(
+            "cat/day/new.jpg",
+            encode(ImageChops.add(picture(), Image.new("RGB", (96, 80), (0, 60, 0)))),
+        )
+        archive.writestr("cat/day/other.jpg", encode(picture(seed=1)))
+    loose, packed = (
+        dv.evaluate(run, data, tmp_path / name, layout="class/context")
+        for name, data in [("loose", tree), ("packed", tmp_path / "photos.zip")]
+    )
+    assert packed["trained_on"] == loose["trained_on"] > 0
+    assert packed["unseen"]["count"] == loose["unseen"]["count"] + 2
+    page = (tmp_path / "packed/report.html").read_text()
+    assert re.search(r'<img src="data:image/jpeg[^"]+" alt="new.jpg"', page)

@@ -14,8 +14,9 @@ from dctvision.report.paper import as_csv, as_latex
 from dctvision.report.text import comparison_text, scores_text
 from dctvision.scores.comparison import Trial, summarize_study
 from dctvision.scores.slices import Facet, find_slices
+from dctvision.settings.splitting import SplitSettings
 from dctvision.training.inference import Outputs
-from dctvision.workflows.scoring import scores_of
+from dctvision.workflows.scoring import scores_of, with_units
 
 CLASSES, CONTEXTS = ["ant", "bee", "cat"], ["day", "dusk", "night"]
 BIASED = {c: {k: 5 + 95 * (i == j) for j, k in enumerate(CONTEXTS)} for i, c in enumerate(CLASSES)}
@@ -84,6 +85,25 @@ def test_with_no_effect_at_most_5_percent_of_results_make_a_claim(sizes, accurac
             re.match(NO_CLAIM.pattern + true, line) for line in verdict(outputs)
         )
     assert claims <= 10
+
+
+@pytest.mark.parametrize(("patients", "accuracy"), [(4, 0.5), (12, 0.5), (30, 0.8)])
+@pytest.mark.parametrize("agreement", [1, 0.6])
+def test_a_patients_images_are_not_counted_as_independent(patients, accuracy, agreement):
+    rng, claims, missed = np.random.default_rng(0), 0, 0
+    units = np.repeat(np.arange(patients), 10)
+    columns = {"path": unlabelled(len(units)).column("path"), "patient": units, "label": units % 2}
+    data = dv.Dataset({name: each.tolist() for name, each in columns.items()})
+    for _ in range(200):
+        shares = rng.random(len(units)) < agreement
+        is_right = np.where(shares, rng.random(patients)[units], rng.random(len(units))) < accuracy
+        outputs = Outputs(data, data.labels ^ ~is_right, np.full(len(units), accuracy))
+        metrics = metrics_of(with_units(outputs, SplitSettings()), trained={})
+        *lines, _ = scores_text(metrics)[1]
+        claims += not all(map(NO_CLAIM.match, lines))
+        missed += not metrics["test"]["interval"][0] <= accuracy <= metrics["test"]["interval"][1]
+    assert f"fall into {patients} sets of the same patient" in scores_text(metrics)[1][-1]
+    assert claims <= 10 and missed <= 30  # With 4 patients, both extremes together come 1 in 8.
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dctvision.report.phrases import group_name
 from dctvision.report.tables import TextTable, percent
-from dctvision.scores.accuracy import pool_groups
+from dctvision.scores.accuracy import effect_of, pool_groups
 from dctvision.scores.results import ClassScores, Group, GroupSizes, Scores
 
 MOST_RANKED = 10
@@ -62,7 +62,7 @@ def _trained(trained: GroupSizes | None, group: Group) -> int | None:
 def weakest_contexts(scores: Scores) -> list[Ranked]:
     """Nothing if each context has one class, for then the contexts are the groups."""
     groups = scores["groups"]
-    pooled = pool_groups({**group, "label": ""} for group in groups)
+    pooled = pool_groups(({**group, "label": ""} for group in groups), effect_of(scores))
     if not 1 < len(pooled) < len(groups):
         return []
     return [Ranked(str(each["context"]), each, None) for each in weakest(pooled)]

@@ -36,7 +36,7 @@ def scores_verdict(metrics: Metrics, baseline: Metrics | None = None) -> list[st
             f"On the same split, {baseline['method']} scores {phrases.measured(theirs)}. Its lowest"
             f" score is on {_lowest(theirs)}."
         )
-    return lines + _skipped(metrics) + phrases.cautions(metrics)
+    return lines + _units(scores) + _skipped(metrics) + phrases.cautions(metrics)
 
 
 def is_of_training(metrics: Metrics) -> bool:
@@ -77,7 +77,9 @@ def _findings(metrics: Metrics, scores: Scores) -> list[str]:
         return [f"That is not clearly above chance, which is {chance:.1%}.", *leaning]
     spots = scores.get("weak_spots", [])[:1]
     weak = [_weak_spot(spot, metrics["inferred_contexts"]) for spot in spots]
-    if phrases.group_name(scores["worst_group"]) not in map(phrases.group_name, spots):
+    worst = scores["worst_group"]
+    is_told = phrases.group_name(worst) in map(phrases.group_name, spots)
+    if worst["accuracy"] < scores["accuracy"] and not is_told:
         weak.append(f"Its lowest score is on {_lowest(scores)}.")
     told = [(spot["label"], spot["subject"]) for spot in spots]
     slices = [s for s in metrics.get("slices", []) if (s["label"], s["whole"]) not in told]
@@ -148,6 +150,17 @@ def _confidence(calibration: Calibration, scores: Proportion) -> list[str]:
     return [
         f"It is {'over' if mean > high else 'under'}confident: its mean confidence is {mean:.1%},"
         f" at an accuracy of {phrases.share(scores)} (99% interval {low:.1%} to {high:.1%})."
+    ]
+
+
+def _units(scores: Scores) -> list[str]:
+    if "units" not in scores or scores["units"]["design_effect"] < 1 + _NOTABLE:
+        return []
+    units = scores["units"]
+    kinds = " or ".join(name for name in units["columns"] if name != "sha256") or "file"
+    return [
+        f"The {scores['count']:,} images fall into {units['count']:,} sets of the same {kinds}, so"
+        f" the intervals count them as {scores['count'] / units['design_effect']:,.0f}."
     ]
 
 

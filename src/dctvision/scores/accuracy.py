@@ -14,14 +14,14 @@ LARGE_GROUP = 10  # A smaller group's accuracy is mostly noise.
 _MOST_CONFUSIONS = 1000
 
 
-def score(data: Dataset, predicted: Array) -> Scores:
+def score(data: Dataset, predicted: Array, effect: float = 1) -> Scores:
     """Score one prediction per row; -1 marks an image that could not be read."""
     scored = predicted >= 0
     labels, answers = data.labels[scored].astype(np.int64), predicted[scored]
-    groups = _groups(data, data.groups[scored], labels == answers)
+    groups = _groups(data, data.groups[scored], labels == answers, effect)
     classes = _classes(data.classes, labels, answers)
     by_group, sizes = np.array([(each["accuracy"], each["count"]) for each in groups]).T
-    overall = proportion(np.sum(labels == answers), len(labels))
+    overall = proportion(np.sum(labels == answers), len(labels), effect)
     scores: Scores = {
         "accuracy": overall["accuracy"],
         "interval": overall["interval"],
@@ -44,12 +44,12 @@ def score(data: Dataset, predicted: Array) -> Scores:
     return scores
 
 
-def _groups(data: Dataset, groups: Array, is_right: Array) -> list[Group]:
+def _groups(data: Dataset, groups: Array, is_right: Array, effect: float) -> list[Group]:
     cells, members, counts = np.unique(groups, return_inverse=True, return_counts=True)
     classes, contexts = data.classes, list[str | None](data.context_names) or [None]
     places = zip(*np.divmod(cells, len(contexts)), strict=True)
     return [
-        {"label": classes[label], "context": contexts[context], **proportion(right, count)}
+        {"label": classes[label], "context": contexts[context], **proportion(right, count, effect)}
         for (label, context), right, count in zip(
             places, np.bincount(members, is_right).tolist(), counts.tolist(), strict=True
         )
@@ -98,6 +98,11 @@ def chance_of(scores: Scores) -> float:
     return scores.get("chance", 1 / len({group["label"] for group in scores["groups"]}))
 
 
+def effect_of(*scores: Scores | None) -> float:
+    """The largest of their design effects."""
+    return max(each["units"]["design_effect"] if each and "units" in each else 1 for each in scores)
+
+
 def right_and_count(group: Group) -> Array:
     return np.array([round(group["accuracy"] * group["count"]), group["count"]])
 
@@ -111,15 +116,15 @@ def named_counts(data: Dataset) -> GroupSizes:
     }
 
 
-def pool_groups(groups: Iterable[Group]) -> list[Group]:
+def pool_groups(groups: Iterable[Group], effect: float = 1) -> list[Group]:
     """Add up the images of groups that have the same class and context."""
     totals: dict[tuple[str, str | None], Array] = {}
     for group in groups:
         key = group["label"], group["context"]
         totals[key] = totals.get(key, 0) + right_and_count(group)
     return [
-        {"label": label, "context": context, **proportion(*total)}
-        for (label, context), total in totals.items()
+        {"label": label, "context": context, **proportion(right, count, effect)}
+        for (label, context), (right, count) in totals.items()
     ]
 
 

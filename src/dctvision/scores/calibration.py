@@ -32,12 +32,12 @@ def fit_temperature(logits: Tensor, labels: Tensor) -> float:
     return float(np.exp(minimize_scalar(loss, bounds=_LOG_TEMPERATURES).x))
 
 
-def measure_calibration(confidence: Array, is_right: Array) -> Calibration:
+def measure_calibration(confidence: Array, is_right: Array, effect: float = 1) -> Calibration:
     """Sort the answers into tenths of the range of confidence, and score each."""
     places = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
     totals = (np.bincount(places, each).tolist() for each in (None, is_right, confidence))
     bins: list[Bin] = [
-        {"confidence": summed / count, **proportion(right, count)}
+        {"confidence": summed / count, **proportion(right, count, effect)}
         for count, right, summed in zip(*totals, strict=True)
         if count
     ]
@@ -45,6 +45,8 @@ def measure_calibration(confidence: Array, is_right: Array) -> Calibration:
     return {
         "confidence": float(confidence.mean(dtype=float)),
         "error": distance / len(is_right),
-        "accuracy_interval": list(map(float, exact_limits(is_right.mean(), len(is_right)))),
+        "accuracy_interval": list(
+            map(float, exact_limits(is_right.mean(), len(is_right) / effect))
+        ),
         "bins": bins,
     }

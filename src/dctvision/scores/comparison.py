@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from dctvision.common.arrays import Array
-from dctvision.scores.accuracy import is_above_chance, pool_groups, right_and_count
+from dctvision.scores.accuracy import effect_of, is_above_chance, pool_groups, right_and_count
 from dctvision.scores.non_iid import correlate
 from dctvision.scores.results import (
     Comparison,
@@ -140,7 +140,8 @@ def _shared(
     """One trial's variance if all seeds have the same images, and a seed's share if none do."""
     times = np.array(list(Counter(path for each in ours for path in each.outcomes).values()))
     overlap = times @ times / (len(ours) * times.sum()) if all(t.outcomes for t in ours) else 1
-    return float(overlap * np.mean(list(map(variance, ours, base))))
+    effect = effect_of(*(each.scores for each in (*ours, *base)))
+    return float(effect * overlap * np.mean(list(map(variance, ours, base))))
 
 
 def _paired_variance(ours: Trial, base: Trial) -> float:

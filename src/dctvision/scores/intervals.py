@@ -1,4 +1,7 @@
-"""Intervals for an accuracy, and for the drop from one accuracy to another."""
+"""Intervals for an accuracy, and for the drop from one accuracy to another.
+
+An `effect` is a design effect: the number of images that are worth one independent image.
+"""
 
 import math
 from typing import Any
@@ -21,8 +24,24 @@ def wilson(right: float, count: float) -> list[float]:
     return [max(float((middle - half) / weight), 0.0), min(float((middle + half) / weight), 1.0)]
 
 
-def proportion(right: float, count: float) -> Proportion:
-    return {"accuracy": float(right / count), "interval": wilson(right, count), "count": int(count)}
+def proportion(right: float, count: float, effect: float = 1) -> Proportion:
+    interval = wilson(right / effect, count / effect)
+    return {"accuracy": float(right / count), "interval": interval, "count": int(count)}
+
+
+def design_effect(units: Array, is_right: Array) -> float:
+    """The variance of accuracy over units, against what independent images would give.
+
+    Few units, or few mistakes, can agree by luck. So half a unit is added that goes wholly against
+    the majority. The result lies between 1 and the value for units whose images always agree.
+    """
+    right, sizes = tally(np.unique(units, return_inverse=True)[1], is_right, 0).T
+    most = sizes @ sizes / sizes.sum()
+    weights = np.append(np.ones(len(sizes)), 0.5)
+    right, sizes = np.append(right, most * (is_right.mean() < 0.5)), np.append(sizes, most)
+    share = (weights @ right) / (weights @ sizes)
+    variance = weights @ (right - share * sizes) ** 2 * len(sizes) / (len(sizes) - 1)
+    return float(np.clip(variance / (share * (1 - share) * (weights @ sizes)), 1, most))
 
 
 def exact_limits(share: Any, count: Any, risk: float = RISK) -> tuple[Array, Array]:
@@ -44,7 +63,9 @@ def drop_limits(
     )
 
 
-def measure_gap(reference: Array, subject: Array, risk: float = RISK) -> Gap | None:
+def measure_gap(
+    reference: Array, subject: Array, effect: float = 1, risk: float = RISK
+) -> Gap | None:
     """Compare two sets of images class for class. None if they have no class in common.
 
     Each set is (class, 2): images that are right, and all images. Both get the same weight for a
@@ -55,10 +76,12 @@ def measure_gap(reference: Array, subject: Array, risk: float = RISK) -> Gap | N
         return None
     reference, subject = reference[shared], subject[shared]
     weights = 1 / (1 / reference[:, 1] + 1 / subject[:, 1])
-    first, second = (_weighted(side, weights / weights.sum()) for side in (reference, subject))
+    first, second = (
+        _weighted(side / effect, weights / weights.sum()) for side in (reference, subject)
+    )
     return {
-        "reference": proportion(*reference.sum(0)),
-        "subject": proportion(*subject.sum(0)),
+        "reference": proportion(reference[:, 0].sum(), reference[:, 1].sum(), effect),
+        "subject": proportion(subject[:, 0].sum(), subject[:, 1].sum(), effect),
         "drop": first[0] - second[0],
         "interval": list(map(float, drop_limits(first, second, risk))),
     }

@@ -87,6 +87,15 @@ class Calibration(TypedDict):
     bins: list[Bin]
 
 
+class Units(TypedDict):
+    """Sets of images that are not independent, such as those of one patient."""
+
+    columns: list[str]
+    count: int
+    design_effect: float
+    """How many images are worth one independent image. Every interval allows for it."""
+
+
 class Scores(Proportion):
     unscored: int
     mean_group_accuracy: float
@@ -96,6 +105,7 @@ class Scores(Proportion):
     worst_group_accuracy: NotRequired[float]
     worst_large_group_accuracy: NotRequired[float | None]
     tenth_percentile_group_accuracy: NotRequired[float]
+    units: NotRequired[Units]
     chance: NotRequired[float]
     """What the same answers would score if they were dealt out at random."""
     macro_f1: NotRequired[float]

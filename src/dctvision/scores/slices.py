@@ -12,7 +12,7 @@ from scipy.special import rel_entr
 
 from dctvision.common.arrays import Array
 from dctvision.common.seeds import place_in_group
-from dctvision.scores.intervals import measure_gap, tally
+from dctvision.scores.intervals import design_effect, measure_gap, tally
 from dctvision.scores.results import Gap
 
 LEAST_MISTAKES = 8  # With fewer, no slice could be both found and confirmed.
@@ -49,9 +49,15 @@ class _Candidate(NamedTuple):
     is_whole_class: bool
 
 
-def find_slices(labels: Array, is_right: Array, facets: Sequence[Facet]) -> list[Found]:
-    """The confirmed slices, the most surprising first. No image is in two."""
-    ranks = place_in_group(labels, 0) % 2 == 0
+def find_slices(
+    labels: Array, is_right: Array, facets: Sequence[Facet], units: Array | None = None
+) -> list[Found]:
+    """The confirmed slices, the most surprising first. No image is in two.
+
+    Images that share a number in `units` are not independent, and stay in one half.
+    """
+    ranks = _first_half(labels, np.arange(len(labels)) if units is None else units)
+    effect = 1 if units is None else design_effect(units, is_right)
     candidates = [each for facet in facets for each in _candidates(facet, labels, is_right, ranks)]
     found, misses = list[Found](), 0
     tried, taken = np.zeros((2, len(labels)), bool)
@@ -61,7 +67,7 @@ def find_slices(labels: Array, is_right: Array, facets: Sequence[Facet]) -> list
             continue
         tried |= inside
         strata = np.zeros_like(labels) if is_whole_class else labels
-        gap = _confirm(strata, is_right, ~inside & ~taken & ~ranks, inside & ~ranks)
+        gap = _confirm(strata, is_right, ~inside & ~taken & ~ranks, inside & ~ranks, effect)
         if gap:
             taken |= inside
             traits = _shared_traits(facets, strata, inside)
@@ -70,6 +76,11 @@ def find_slices(labels: Array, is_right: Array, facets: Sequence[Facet]) -> list
         if len(found) == _MOST_SLICES or misses == _MOST_MISSES:
             break
     return found
+
+
+def _first_half(labels: Array, units: Array) -> Array:
+    _, first, place = np.unique(units, return_index=True, return_inverse=True)
+    return (place_in_group(labels[first], 0) % 2 == 0)[place]
 
 
 def _candidates(facet: Facet, labels: Array, is_right: Array, ranks: Array) -> Iterator[_Candidate]:
@@ -104,9 +115,11 @@ def _surprising(codes: Array, wrong: Array, rates: Array | float) -> Iterator[tu
         yield float(ratio[code]), int(code)
 
 
-def _confirm(strata: Array, is_right: Array, outside: Array, inside: Array) -> Gap | None:
+def _confirm(
+    strata: Array, is_right: Array, outside: Array, inside: Array, effect: float
+) -> Gap | None:
     rest, own = (tally(strata[m], is_right[m], strata.max() + 1) for m in (outside, inside))
-    gap = measure_gap(rest, own)
+    gap = measure_gap(rest, own, effect)
     return gap if gap and gap["interval"][0] > 0 and gap["drop"] >= _LEAST_DROP else None
 
 

@@ -4,6 +4,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
+from dctvision.settings.base import Names
 from dctvision.settings.data import DataSettings
 from dctvision.settings.inference import UseSettings
 
@@ -15,6 +16,9 @@ class EvalSettings(UseSettings, DataSettings):
     """Which images to score. By default the test split, or else val, or else all."""
     predictions: str | None = None
     """Score this CSV file in place of a model. Its columns are path,predicted[,confidence]."""
+    keep_together: Names | None = None
+    """Columns whose values mark images that are not independent, such as a video's name. By
+    default those of the run, and any called patient or subject."""
     slices: bool = True
     """Look for sets of similar images on which the model fails."""
     slice_model: str | None = None

@@ -15,7 +15,9 @@ from dctvision.data.dataset import Dataset
 from dctvision.loading.batches import BaseLoader
 from dctvision.models.classifier import Classifier
 from dctvision.scores.accuracy import score
+from dctvision.scores.intervals import design_effect
 from dctvision.scores.results import Scores
+from dctvision.splits.likeness import first_alike, joined
 from dctvision.training.machine import Machine, gather, merge_over_ranks
 from dctvision.transforms.crop import Crop
 
@@ -64,6 +66,8 @@ class Outputs:
     kept_embeddings: Kept = _NONE_KEPT
     crop: Crop | None = None
     """How the pictures were framed, for a report to show them so."""
+    unit_columns: tuple[str, ...] = ()
+    """Images that agree in any of these columns of `data` are not independent."""
 
     @property
     def features(self) -> Array:
@@ -80,7 +84,22 @@ class Outputs:
 
     def score(self) -> Scores:
         self.require_answers()
-        return score(self.data, self.predicted)
+        rows = np.flatnonzero(self.predicted >= 0)
+        if (units := self.units(rows)) is None:
+            return score(self.data, self.predicted)
+        effect = design_effect(units, (self.predicted == self.data.labels)[rows])
+        scores, columns = score(self.data, self.predicted, effect), list(self.unit_columns)
+        scores["units"] = {"columns": columns, "count": len(set(units)), "design_effect": effect}
+        return scores
+
+    def units(self, rows: Array) -> Array | None:
+        """A number for each of the rows, which a unit shares. None if each stands alone."""
+        if not self.unit_columns:
+            return None
+        cells = (np.strings.strip(self.data.column(name)[rows]) for name in self.unit_columns)
+        alone = np.arange(len(rows))
+        units = joined(*(np.where(each == "", alone, first_alike(each)) for each in cells))
+        return units if units.max() + 1 < len(rows) else None
 
     def labelled_features(self) -> tuple[Array, Array]:
         return self.features, self.data.labels[self.feature_rows]
@@ -92,7 +111,7 @@ class Outputs:
             for rows, vectors in (self.kept_features, self.kept_embeddings)
         )
         answers = self.predicted[mask], self.confidence[mask]
-        return Outputs(data, *answers, features, embeddings, self.crop)
+        return Outputs(data, *answers, features, embeddings, self.crop, self.unit_columns)
 
 
 @torch.no_grad()

@@ -19,8 +19,11 @@ from dctvision.report.verdicts import is_of_training
 from dctvision.scores.results import EvalMetrics
 from dctvision.settings.data import DataSettings
 from dctvision.settings.evaluation import EvalSettings
+from dctvision.settings.splitting import SplitSettings
 from dctvision.settings.training import DEFAULT_MODEL, InferenceSettings
 from dctvision.sources.locations import name_of, real
+from dctvision.splits.summary import empty_summary
+from dctvision.splits.units import kept_together
 from dctvision.training.inference import Kept, Outputs
 from dctvision.training.machine import Machine
 from dctvision.training.run import EVALUATIONS, METRICS, REPORT
@@ -28,9 +31,10 @@ from dctvision.workflows.common import Data, has_inferred_contexts, open_data
 from dctvision.workflows.models import fixed_extractor
 from dctvision.workflows.outputs import EVALUATION, claim_folder
 from dctvision.workflows.predictions import PREDICTIONS, write_predictions
-from dctvision.workflows.scoring import scores_of
+from dctvision.workflows.scoring import scores_of, with_units
+from dctvision.workflows.seen import NEW
 from dctvision.workflows.slicing import may_have_slices, slices_of, to_search
-from dctvision.workflows.subjects import NEW, RunSubject, Subject, open_subject
+from dctvision.workflows.subjects import RunSubject, Subject, open_subject
 from dctvision.workflows.words import Describer
 
 
@@ -71,7 +75,11 @@ def _evaluate(
     """The files are written into `folder`, which then becomes `out`."""
     name = chosen.describe_with
     describer = Describer(name, Machine(chosen.device).device) if name else None
-    outputs, uses = subject.answer(data), subject.uses(data)
+    splitting = subject.splitting()
+    if chosen.keep_together:
+        splitting = SplitSettings.part_of(chosen)
+        kept_together(data, splitting, empty_summary())  # It refuses a column that is not there.
+    outputs, uses = with_units(subject.answer(data), splitting), subject.uses(data)
     metrics, shown = _score(subject, outputs, uses, split, str(out))
     if chosen.slices and not is_of_training(metrics):
         metrics["slices"] = []

@@ -9,11 +9,14 @@ from dctvision.common.arrays import Array
 from dctvision.common.seeds import permutation
 from dctvision.data.dataset import Dataset
 from dctvision.models.classifier import Classifier
-from dctvision.scores.accuracy import named_counts
+from dctvision.scores.accuracy import effect_of, named_counts
 from dctvision.scores.calibration import fit_temperature, measure_calibration
 from dctvision.scores.findings import add_findings
 from dctvision.scores.non_iid import correlate, measure_shift, sample_per_class
 from dctvision.scores.results import GroupSizes, Origin, RunMetrics, Scores, Shift
+from dctvision.settings.splitting import SplitSettings
+from dctvision.splits.summary import empty_summary
+from dctvision.splits.units import kept_together
 from dctvision.training.feeding import Feeder
 from dctvision.training.framing import crop_of
 from dctvision.training.inference import Outputs, infer
@@ -38,10 +41,12 @@ def score_run(
     }
     if val := splits.get("val"):
         raw = outputs_of(feeder, val, keep_features=True, for_slices="test" not in splits)
-        metrics["temperature"], outputs["val"] = _calibrate(feeder.model, raw)
+        metrics["temperature"], calibrated = _calibrate(feeder.model, raw)
+        outputs["val"] = with_units(calibrated, run.settings)
         metrics["val"] = scores_of(outputs["val"], trained)
     if test := splits.get("test"):
-        outputs["test"] = outputs_of(feeder, test, sample_per_class(test.labels))
+        raw = outputs_of(feeder, test, sample_per_class(test.labels))
+        outputs["test"] = with_units(raw, run.settings)
         metrics["test"] = scores_of(outputs["test"], trained, metrics.get("val"))
         metrics["ni"] = shift_of(feeder, splits["train"], outputs.get("val"), outputs["test"])
     return metrics, outputs
@@ -54,6 +59,21 @@ def outputs_of(
     kept = to_search(len(data)) & for_slices
     outputs = infer(feeder.network, loader, feeder.machine, keep_features, keep_embeddings=kept)
     return replace(outputs, crop=crop_of(feeder.settings))
+
+
+def with_units(outputs: Outputs, settings: SplitSettings) -> Outputs:
+    """Name the columns that a split keeps together, and the one that shows identical files."""
+    data, titles = outputs.data, set(map(str.lower, outputs.data.column_names))
+
+    def is_filled(name: str) -> bool:
+        return name.lower() in titles and bool((np.strings.strip(data.column(name)) != "").any())
+
+    named = [name for name in settings.keep_together if name == "none" or is_filled(name)]
+    usual = kept_together(
+        data, SplitSettings.part_of(settings).but(keep_together=named), empty_summary()
+    )
+    columns = [*usual, *filter(is_filled, ["sha256"])]
+    return replace(outputs, unit_columns=tuple(columns))
 
 
 @torch.no_grad()
@@ -93,7 +113,7 @@ def scores_of(outputs: Outputs, trained: GroupSizes, val: Scores | None = None) 
     scores, rows = add_findings(outputs.score(), trained, val), outputs.predicted >= 0
     if not np.isnan(confidence := outputs.confidence[rows]).any():
         is_right = (outputs.predicted == outputs.data.labels)[rows]
-        scores["calibration"] = measure_calibration(confidence, is_right)
+        scores["calibration"] = measure_calibration(confidence, is_right, effect_of(scores))
     return scores
 
 

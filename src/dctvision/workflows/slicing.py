@@ -5,7 +5,7 @@ import numpy as np
 from dctvision.checks.traits import trait_facets
 from dctvision.common.arrays import Array
 from dctvision.common.seeds import permutation
-from dctvision.scores.accuracy import is_above_chance
+from dctvision.scores.accuracy import effect_of, is_above_chance
 from dctvision.scores.clusters import beside_class, cluster_facets, most_typical_first
 from dctvision.scores.intervals import proportion
 from dctvision.scores.results import Scores, Slice
@@ -40,6 +40,8 @@ def slices_of(
     if points is not None:
         facets += cluster_facets(points, data.labels)
 
+    effect = effect_of(outputs.score())
+
     def describe(found: Found) -> Slice:
         members = found.rows
         if points is None:
@@ -48,11 +50,11 @@ def slices_of(
             members = most_typical_first(points, members)
         return {
             **found.gap,
-            "whole": proportion(is_right[members].sum(), len(members)),
+            "whole": proportion(is_right[members].sum(), len(members), effect),
             "label": None if found.label is None else data.classes[found.label],
             "traits": found.traits,
             "words": describer.describe(data, members) if describer else [],
             "examples": [data.paths[row] for row in members[:_EXAMPLES]],
         }
 
-    return list(map(describe, find_slices(data.labels, is_right, facets)))
+    return list(map(describe, find_slices(data.labels, is_right, facets, outputs.units(rows))))

@@ -12,21 +12,20 @@ from dctvision.base.files import StrPath, read_json
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
 from dctvision.data.table import Column
-from dctvision.loading.identity import digests
 from dctvision.models.classifier import Classifier
 from dctvision.models.opening import match_classes
 from dctvision.scores.accuracy import named_counts
 from dctvision.scores.non_iid import sample_per_class
 from dctvision.scores.results import Origin, Scores, Shift, Trained
 from dctvision.settings.evaluation import EvalSettings
+from dctvision.settings.splitting import SplitSettings
 from dctvision.training.inference import Outputs
 from dctvision.training.machine import on_first_rank
 from dctvision.training.run import FORMAT, METRICS, Run, is_run
 from dctvision.workflows.models import feeder_for, trained_feeder
 from dctvision.workflows.predictions import read_predictions
 from dctvision.workflows.scoring import describe_run, outputs_of, shift_of
-
-NEW = ""
+from dctvision.workflows.seen import NEW, earlier_uses
 
 
 class Subject(ABC):
@@ -43,6 +42,9 @@ class Subject(ABC):
     def uses(self, data: Dataset) -> Array:
         """For each image `train` or `val`, if the model has seen it so, and otherwise `NEW`."""
         return np.full(len(data), NEW, object)
+
+    def splitting(self) -> SplitSettings:
+        return SplitSettings()
 
     def trained(self) -> Trained | None:
         return None
@@ -73,12 +75,10 @@ class RunSubject(Subject):
         return outputs_of(self._feeder, data, sample_per_class(data.labels))
 
     def uses(self, data: Dataset) -> Array:
-        """Images are known by their bytes, so it does not matter where they are now."""
-        ours, theirs = on_first_rank(lambda: (digests(data), self.run.digests()))
-        uses = super().uses(data)
-        for split in ("val", "train"):
-            uses[np.isin(ours, theirs[self._own.rows_of(split)]) & (ours != b"")] = split
-        return uses
+        return on_first_rank(lambda: earlier_uses(self.run, data, self._feeder.settings.threads))
+
+    def splitting(self) -> SplitSettings:
+        return self.run.settings
 
     def trained(self) -> Trained:
         training = self._own.split("train")

@@ -1,0 +1,67 @@
+"""Which images a run has seen, wherever they are now and however they have been saved since."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dctvision.checks.duplicates import find_copies
+from dctvision.checks.lookalikes import find_lookalikes
+from dctvision.checks.thumbnails import thumbnails
+from dctvision.common.arrays import Array
+from dctvision.data.dataset import Dataset
+from dctvision.data.table import joined
+from dctvision.loading.identity import digests
+from dctvision.splits.likeness import components
+from dctvision.training.run import Run
+
+NEW = ""
+
+
+def earlier_uses(run: Run, data: Dataset, threads: int | None) -> Array:
+    """For each row `train` or `val`, if the run used that picture so, and otherwise `NEW`.
+
+    The same bytes are always known. A picture that was saved again is known while the run's own
+    file is as it was. The run's test images were checked for such copies when it was split.
+    """
+    own, recorded, found = run.data(), run.digests(), digests(data)
+    splits = own.column("split") if own.has_splits else np.full(len(own), "train")
+    uses, strangers = np.full(len(data), NEW, object), ~np.isin(found, recorded) & (found != b"")
+    for split in ("val", "train"):
+        uses[np.isin(found, recorded[splits == split]) & (found != b"")] = split
+    if run.settings.find_duplicates and strangers.any():
+        is_there = (splits != "test") & (recorded != b"") & (digests(own) == recorded)
+        ours, theirs = _pictures(own.subset(is_there), data.subset(strangers), threads)
+        for split in ("val", "train"):
+            is_copy = np.isin(theirs, ours[splits[is_there] == split])
+            uses[np.flatnonzero(strangers)[is_copy]] = split
+    return uses
+
+
+def _pictures(own: Dataset, other: Dataset, threads: int | None) -> list[Array]:
+    """For the rows of each, a number that copies share.
+
+    Each side's thumbnails are cached by themselves, so only the suspects are put together.
+    """
+    pictures = -1 - np.arange(len(own) + len(other))
+    if len(own):
+        suspects = _suspects(own, other, threads)
+        parts = own.subset(suspects[: len(own)]), other.subset(suspects[len(own) :])
+        if suspects.any():
+            pictures[suspects] = find_copies(_together(*parts), threads=threads).likeness.pictures
+    return np.split(pictures, [len(own)])
+
+
+def _suspects(own: Dataset, other: Dataset, threads: int | None) -> Array:
+    """Over both: the rows in a set of lookalikes that has members on each side."""
+    found = [thumbnails(each, threads=threads) for each in (own, other)]
+    small, readable = map(np.concatenate, zip(*found, strict=True))
+    rows = np.flatnonzero(readable)
+    alike = find_lookalikes(small[rows])
+    sets = components(len(small), rows[alike.same], rows[alike.similar])
+    return np.isin(sets, np.intersect1d(sets[: len(own)], sets[len(own) :]))
+
+
+def _together(own: Dataset, other: Dataset) -> Dataset:
+    table, both = joined([own.table, other.table]), Dataset(other)
+    both.table = replace(table, paths=replace(table.paths, held=other.paths.held))
+    return both
