@@ -32,6 +32,7 @@ def root(tmp_path):
         "image,0,1|a,1,0|b,0,1|c,0.0,1.0|d,1,0",
         "id,url,label|a,x://h/a,0|b,x://h/b,1|c,x://h/c,1|d,x://h/d,0",
         "path,label|img/a.jpg,0.0|img/b.jpg,1|\ufeffPath,Label|img/c.jpg,1.0|img/d.jpg,0",
+        "path,label|img/a.jpg,0\0|img/b.jpg,1.000e+00|img/c.jpg,1|img/d.jpg,0",
         "id,label|a,0|b,1|id,label|c,1|d,0|Total,4",
         "path,label|img/a.jpg,0|img/b.jpg,1|Subtotal,1|img/c.jpg,1|img/d.jpg,0|,Total: 4",
         "path,label|img/a.jpg,0|img/b.jpg,1|img/c.jpg,1|img/d.jpg,0|Gesamt,4",

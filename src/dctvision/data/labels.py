@@ -13,6 +13,7 @@ from dctvision.data.table import NUMBER, Column, some
 from dctvision.data.titles import LABEL_TITLES, NOT_LABEL_WORDS
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(\.0+)?", re.ASCII)
+_SCIENTIFIC = re.compile(r"-?\d(\.\d+)?[eE]\+0\d", re.ASCII)
 _FRACTION = re.compile(
     r"[$€£]?[+-]?(\d*[.,]\d*[1-9]\d*([eE][+-]?\d+)?|[\d.]+[eE]-\d+)( ?(%|[a-z]{1,2}))?"
 )
@@ -94,7 +95,9 @@ def gap_among_numbers(names: Sequence[str]) -> str | None:
 
 
 def whole(name: str) -> str:
-    """`1` for `1.0`. Any other name, such as `007` or `1.10`, stays as it is."""
+    """`1` for `1.0` and `1.0e+00`. Any other name, such as `007` or `1.10`, stays as it is."""
+    if _SCIENTIFIC.fullmatch(name) and float(name).is_integer():
+        return str(int(float(name)))
     match = _WHOLE.fullmatch(name)
     return match[1] if match else name
 

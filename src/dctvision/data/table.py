@@ -37,7 +37,7 @@ def spelt_out(text: str) -> str:
 
 def tidy(name: str) -> str:
     """One spelling for names that look alike."""
-    return unicodedata.normalize("NFC", name.strip())
+    return unicodedata.normalize("NFC", name.rstrip("\0").strip())
 
 
 def bare(title: str) -> str:
