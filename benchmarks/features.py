@@ -1,28 +1,26 @@
 """Every feature on a small input and a large one, to show what is slow or grows too fast.
 
-python benchmarks/features.py PHOTOS SCRATCH [parts|scale|commands]...
+python benchmarks/features.py PHOTOS SCRATCH [parts|calls|scale|commands]...
 """
 
+import io
 import os
 import subprocess
 import sys
 import time
+from collections import deque
 from functools import partial
 from pathlib import Path
 
 import cyclopts
 import numpy as np
+import pillow_heif
 import torch
+from PIL import Image
 
 import dctvision as dv
-from dctvision.checks import duplicates
-from dctvision.data.table import Column
 from dctvision.models.transformers import make_embedding
-from dctvision.settings.training import TrainSettings
-from dctvision.training.machine import Machine
-from dctvision.training.methods import METHODS
 from dctvision.training.methods.balancing import Balance, solve
-from dctvision.training.step import MicroBatch, Stepper
 from dctvision.transforms.ops.registry import OPERATIONS
 from dctvision.workflows.demo_data import draw_dataset
 
@@ -67,29 +65,67 @@ def parts(photos, _):
     timed(
         "balancing 128 x 50", partial(solve, Balance(torch.randn(128, 50).tanh(), 1e4)), 1, "ms", 20
     )
-    rng, machine = np.random.default_rng(0), Machine("cpu")
-    table = data.with_column("label", Column.of(list("abcd") * (len(data) // 4)))
-    table = table.with_column("context", Column.of(list("xyz"), rng.integers(3, size=len(data))))
-    settings, model = (
-        TrainSettings().with_defaults(True),
-        dv.create_model("jpeg_ti", False, 4, neck=50),
-    )
-    batch = MicroBatch(torch.randn(128, 192), torch.randint(4, (128,)), torch.randint(3, (128,)))
-    for name in ("erm", "logit-adjust", "groupdro", "coral", "cnbb"):
-        stepper = Stepper(model.top(), METHODS[name](settings, table), settings, machine)
-        timed(f"{name}, a step of the head", partial(stepper.step, [batch], 1, 1), 1, "ms", 20)
+    rng = np.random.default_rng(0)
     for count in (1000, 10_000):
         sides = [(rng.normal(size=(count, 384)), np.arange(count) % (count // 100)) for _ in "ab"]
         timed(
             f"NI, {count:,} a side",
             partial(dv.measure_shift, *sides, list(map(str, range(count // 100)))),
         )
-    for count in (100_000, 1_000_000):
-        prints = np.frombuffer(rng.bytes(count * duplicates._PRINT.itemsize), duplicates._PRINT)
-        timed(
-            f"duplicate search, {count:,}",
-            duplicates.Fingerprints(prints, np.ones(count, bool)).clusters,
+
+
+def calls(photos, scratch):
+    """The loader's features through each interface, on one thread."""
+    torch.set_num_threads(1)
+    data = dv.Dataset(photos, "none")
+    files = [data.source.read(row) for row in range(256)]
+    views = [dv.View(224, dv.Crop(area=(0.4, 1)), "dino-first")] * 2
+    views += [dv.View(96, dv.Crop(area=(0.05, 0.4)), "dino-local")] * 8
+
+    def each_image(title, work, count):
+        timed(f"{title}, an image", work, count, "ms", 3)
+
+    def decode_all(size, **options):
+        for start in range(0, len(files), size):
+            dv.decode(files[start : start + size], output="rgb", threads=1, **options)
+
+    def load_all(data, **options):
+        return partial(
+            deque, dv.Loader(data, 64, train=True, threads=1, output="rgb", **options), 0
         )
+
+    each_image("load_image", lambda: [dv.load_image(each, output="rgb") for each in files], 256)
+    for size in (1, 64):
+        each_image(f"decode of {size}", partial(decode_all, size), 256)
+        each_image(
+            f"decode of {size}, randaugment",
+            partial(decode_all, size, train=True, augment="randaugment"),
+            256,
+        )
+    each_image("Loader", load_all(data), len(data))
+    each_image("Loader of bytes", load_all(files), 256)
+    each_image("Loader with a text target", load_all(data, target="path"), len(data))
+    each_image("Loader with DINO's views", load_all(files, views=views), 256)
+    pictures = [Image.open(io.BytesIO(each)).convert("RGB") for each in files[:48]]
+    large = Image.new("RGB", (4000, 3000))
+    for number, picture in enumerate(pictures):
+        large.paste(picture.resize((500, 500)), (number % 8 * 500, number // 8 * 500))
+    pillow_heif.register_heif_opener()
+    for suffix, options in (
+        (".png", {}),
+        (".heic", {"quality": 60, "enc_params": {"preset": "ultrafast"}}),
+    ):
+        small = [scratch / f"small-{number}{suffix}" for number in range(16)]
+        for picture, file in zip(
+            [*pictures[:16], large], [*small, scratch / f"large{suffix}"], strict=True
+        ):
+            if not file.exists():
+                picture.save(file, **options)
+        for name, paths in (("small", small), ("12 MP", [file])):
+            decode = partial(deque, map(np.asarray, map(Image.open, paths)), 0)
+            timed(f"{name} {suffix}, Pillow's decode alone", decode, len(paths), "ms")
+            timed(f"{name} {suffix}, with no cache", load_all(paths, index=False), len(paths), "ms")
+            each_image(f"{name} {suffix}, later", load_all(paths), len(paths))
 
 
 def scale(photos, scratch):
@@ -142,6 +178,7 @@ def commands(_, scratch):
             f"train {source} {small} --bias proportional --freeze --out {run}",
             f"eval {run} {source}",
             f"predict {run} {data}",
+            f"embed {source} {small} --out {scratch}/e.npy",
             f"contexts {source} {small} --out {scratch}/c.csv",
             f"preview {source} --out {scratch}/p.png",
         ]:
@@ -160,7 +197,7 @@ def commands(_, scratch):
 
 def main(photos: str, scratch: Path, *groups: str):
     scratch.mkdir(exist_ok=True)
-    for group in (parts, scale, commands):
+    for group in (parts, calls, scale, commands):
         if not groups or group.__name__ in groups:
             group(photos, scratch.resolve())
 

@@ -147,6 +147,10 @@ def contests(photos, camera, small, pillow_simd, scratch):
     yield "centre crops", lambda: (work, {"ours": work.ours(False), **work.turbo(False)})
     yield "first pass", lambda: (work, {"ours": work.ours(first=True), **work.turbo()})
     yield (
+        "first pass, pixels",
+        lambda: (work, {"ours": work.ours(first=True, output="rgb"), **work.turbo()}),
+    )
+    yield (
         "single pass",
         lambda: (work, {"ours": work.ours(False, index=False), **work.turbo(False)}),
     )

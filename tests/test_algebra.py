@@ -1,10 +1,13 @@
 """The block algebra and the colour conversion, against SciPy."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import torch
 from helpers import as_batch, block_dct, picture, pixels_of, psnr
 from scipy.fft import dctn, idctn
+from torch.overrides import TorchFunctionMode
 
 import dctvision as dv
 
@@ -48,3 +51,23 @@ def test_to_rgb_and_its_inverse():
 def test_dc_is_eight_times_the_mean():
     tiles = dv.from_rgb(torch.full((3, 16, 16), 138, dtype=torch.uint8))
     assert tiles[0, 0, 0, 0, 0] == dctn(np.full((8, 8), 10.0), norm="ortho")[0, 0].round() == 80
+
+
+def test_to_rgb_compiles_as_one_graph_and_copies_its_constants_once():
+    tiles = dv.from_rgb(as_batch(picture(32, 48)))
+    compiled = torch.compile(dv.to_rgb, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(compiled(tiles), dv.to_rgb(tiles))
+    copied = []
+
+    class Copies(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function is torch.Tensor.to and args[0].is_cpu:
+                copied.append(args[0].shape)
+            return function(*args, **kwargs or {})
+
+    elsewhere = tiles.to("meta")
+    with Copies(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
+        for _ in range(3):
+            dv.to_rgb(elsewhere)
+    assert len(copied) == 3  # The luma, chroma and colour matrices.
