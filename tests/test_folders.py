@@ -1,9 +1,11 @@
 """Folders as contests, hubs and colleagues hand them over."""
 
+import os
 import random
 import shutil
 
 import pytest
+import servers
 from helpers import save
 from test_dataset import JPEG, folder, rows
 
@@ -179,6 +181,23 @@ def test_a_contest_with_bare_ids_that_repeat_in_the_test_folder(tmp_path, packin
     ]
     assert data.source.read(3) == JPEG
     assert data.reads(tmp_path / f"c.{packing}" if packing else root / "train.csv")
+
+
+@pytest.mark.parametrize("scheme", ["s3", "hf"])
+def test_a_contest_and_split_folders_in_a_store(tmp_path, monkeypatch, cache, scheme):
+    root = tree(
+        tmp_path / "store", "contest/train", "contest/test", *pets("set/seg_train", "set/val")
+    )
+    table(root, "contest/train.csv", "id,label", "0,a", "1,b")
+    with servers.Imitation(root) as server:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            monkeypatch.delenv(name)
+        for name, value in servers.environment(server.url, tmp_path).items():
+            monkeypatch.setenv(name, value)
+        url = server.location(scheme)
+        for name in ("contest", "contest/train.csv", "set", "set/val"):
+            assert rows(dv.Dataset(f"{url}/{name}"), url) == rows(dv.Dataset(root / name), root)
+        server.shutdown()
 
 
 def test_a_missing_training_image_is_not_taken_from_the_test_folder(tmp_path):

@@ -140,8 +140,9 @@ def test_a_saved_manifest_holds_no_secret(tmp_path):
     signed, page = "http://me:pw@127.0.0.1:9/a.jpg?X-Amz-Signature=abc", "http://127.0.0.1/?page=2"
     file = table(tmp_path, "m.csv", "path,label,origin", f"{signed},x,see {signed} or {page}")
     dv.Dataset(file).save(tmp_path / "saved.csv")
-    bare = "http://127.0.0.1:9/a.jpg"
-    assert (tmp_path / "saved.csv").read_text().split("\n")[1] == f"{bare},x,see {bare} or {page}"
+    path, _, origin = (tmp_path / "saved.csv").read_text().split("\n")[1].split(",")
+    assert path.partition("#")[0] == "http://127.0.0.1:9/a.jpg" and "Signature" not in path
+    assert origin == f"see http://127.0.0.1:9/a.jpg or {page}"
 
 
 @pytest.fixture(scope="module")

@@ -158,7 +158,7 @@ def _in_other_splits(tree: Tree, classes: list[str]) -> list[str]:
     """So that `val/` numbers its classes as `train/` does, even if it lacks one."""
     found, above = list[str](), parent(tree.root)
     own = name_of(tree.root)
-    with suppress(PermissionError):
+    with suppress(PermissionError, InputError):  # Our access may end at this folder.
         siblings = [name for name in children(above).folders if _are_splits_of_one_set(name, own)]
         for split in (join(above, name) for name in siblings):
             names = children(split).folders
