@@ -1,75 +1,177 @@
-"""Tune every method and choose the default on development data; then test on the rest.
+"""The figures of docs/context-shift.md. method_sets.py says what SETS holds.
 
-python benchmarks/methods.py PACS OUT tune|choose|test
-
-Tuning and choosing see only every other file of PACS.
+python benchmarks/methods.py shift|harm|head SETS OUT
+python benchmarks/methods.py fine-tune SETS OUT --name pacs --methods erm auto logit-adjust
+python benchmarks/methods.py scale
 """
 
+import time
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Annotated
 
 import cyclopts
+import method_sets
 import numpy as np
+import torch
+from method_sets import biased, unbiased, with_wrong_labels
+from scipy.stats import sem, t
 
 import dctvision as dv
-from dctvision.workflows.demo_data import draw_dataset
+from dctvision.common.seeds import place_in_group
+from dctvision.data.table import Column
+from dctvision.settings.training import TrainSettings
+from dctvision.training.methods import METHODS
 
-COMMON = {"model": "vit_tiny_patch16_224.augreg_in21k_ft_in1k", "freeze": True, "resume": True}
-BIASED = {"bias": "proportional", "train_ratio": 20, "test_ratio": 1}
-METHODS = ["erm", "cnbb", "balanced", "logit-adjust", "groupdro", "dfr", "coral", "crlr"]
-METHODS += ["logit-adjust+average"]
-GRIDS = [  # The methods besides ERM, a setting, and its values. All else stays at its default.
-    (["logit-adjust"], "adjustment", [1, 1.5, 2, 3]),
-    (["balanced", "logit-adjust"], "weight_decay", [0.05, 0.5, 3]),
-    (["cnbb", "balanced", "logit-adjust"], "lr", [3e-4, 1e-3, 3e-3, 1e-2, 3e-2]),
-    (["cnbb"], "cnbb_alpha", [1e3, 1e4, 1e5]),
-    (["cnbb"], "cnbb_lambda", [0, 0.02, 0.2]),
-    (["groupdro"], "groupdro_step", [0.001, 0.01, 0.1]),
-    (["coral"], "coral_weight", [1, 10, 100]),
-]
+VIT_TI = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+PLAIN_SETS = ("pacs", "office", "flowers", "intel")
+CHOOSERS = {"pacs": partial(biased, ratio=20), "composed": partial(biased, ratio=19)}
+CHOOSERS["bar"] = unbiased
+app = cyclopts.App()
 
 
-def report(title, data, out, **options):
-    summary = dv.compare(data, out / title.replace(" ", "-"), **COMMON | options)
-    print(f"\n{title}")
-    for row in summary["results"]:
-        keys = ("accuracy", "accuracy_gain", "worst_group_accuracy", "worst_group_accuracy_gain")
-        cells = [f"{100 * row[k]['mean']:6.1f} ± {100 * row[k]['half_width']:4.1f}" for k in keys]
-        shift = f"NI {row['ni']['mean']:.2f} (floor {row['floor']['mean']:.2f})"
-        print(f"{row['value']:>8} {row['method']:22}", *cells, shift, flush=True)
+def load(name, sets, out):
+    """A set, and its features."""
+    data = getattr(method_sets, name)(sets, out)
+    out.mkdir(parents=True, exist_ok=True)
+    options = {"model": VIT_TI, "fit": "crop", "resume": True}
+    return data, np.array(dv.embed(data, out / f"{name}.npy", **options))
 
 
-def main(pacs: str, out: Path, stage: Literal["tune", "choose", "test"]):
-    whole = dv.Dataset(pacs, "context/class")
-    is_first = np.arange(len(whole)) % 2 == 0
-    dev, rest = whole.subset(is_first), whole.subset(~is_first)
-    if stage == "tune":
-        tuning = BIASED | {"seeds": 5, "seed": 100}
-        for methods, key, values in GRIDS:
-            report(key, dev, out, **tuning, methods=methods, sweep=key, values=values)
-    elif stage == "choose":
-        if not (out / "drawn").exists():
-            draw_dataset(out / "drawn", 100)
-        drawn = dv.Dataset(out / "drawn", "class/context")
-        for title, data, split in [
-            ("dev at 20", dev, BIASED),
-            ("dev at 5", dev, BIASED | {"train_ratio": 5}),
-            ("dev compositional", dev, {"bias": "compositional"}),
-            ("drawn at 20", drawn, BIASED | {"size": 96}),
-        ]:
-            split = split | {"seeds": 3, "seed": 200}
-            strengths = {"methods": ["logit-adjust"], "sweep": "adjustment", "values": [1, 1.5, 2]}
-            report(title, data, out, **split, methods=METHODS)
-            report(f"{title} adjustment", data, out, **split, **strengths)
-    else:
-        report("all at 20", whole, out, methods=METHODS, seeds=5, **BIASED)
-        report(
-            "untouched half at 20", rest, out, methods=["cnbb", "logit-adjust"], seeds=5, **BIASED
-        )
-        report("all unbiased", whole, out, methods=["logit-adjust"], seeds=5, bias="minimum")
-        ratios = {"sweep": "train_ratio", "values": [1, 2, 5, 20], "methods": ["erm"], "seeds": 3}
-        report("NI against ratio", whole, out, **BIASED, **ratios)
+def fit(name, train, features, seed):
+    """What a frozen run does once it has features. Returns a function from features to classes."""
+    train = train.with_column("place", Column(np.arange(len(train)), []))
+    method = METHODS[name](TrainSettings(method=name, freeze=True, seed=seed), train)
+    head = torch.nn.Linear(features.shape[1], len(train.classes))
+
+    def features_of(part):
+        return features[part.table.columns["place"].codes], part
+
+    method.prepare(features_of)
+    method.solve(head, features_of)
+    method.finish(head, features_of)
+    if name == "auto":
+        print(f"    seed {seed}: auto corrected for {method.account['corrected_for']}")
+    return lambda others: head(torch.from_numpy(others)).argmax(1).numpy()
+
+
+def fit_scikit_learn(name, train, features, seed):
+    """Thirteen strengths by five-fold cross-validation, on standardised features."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    search = GridSearchCV(LogisticRegression(max_iter=1000), {"C": np.logspace(-4, 2, 13)})
+    return make_pipeline(StandardScaler(), search).fit(features, train.labels).predict
+
+
+def interval(values, sign=""):
+    half = t.ppf(0.975, len(values) - 1) * sem(values) if len(values) > 1 else np.nan
+    return f"{np.mean(values):{sign}.1f} ± {half:.1f}"
+
+
+def show(title, scores):
+    """`scores` has each method's (seed, accuracy and worst group). The first is the baseline."""
+    print(f"{title}: accuracy, its gain, worst group, its gain")
+    for name, own in scores.items():
+        gains = np.subtract(own, next(iter(scores.values())))
+        columns = zip(100 * np.transpose(own), 100 * gains.T, strict=True)
+        cells = [text for each, gain in columns for text in (interval(each), interval(gain, "+"))]
+        print(f"| `{name}` |", " | ".join(cells), "|", flush=True)
+
+
+def study(title, data, features, choose, methods, seeds, wrong=0, by_group=False):
+    """With `by_group`, accuracy is the mean over groups, as on a balanced test set."""
+    test, scores = data.rows_of("test"), {name: [] for name in methods}
+    groups = np.unique(data.groups[test], return_inverse=True)[1]
+    for seed in range(seeds):
+        rows = choose(data, seed)
+        train = with_wrong_labels(data.subset(rows), wrong, seed)
+        for name in methods:
+            predict = (fit if name in METHODS else fit_scikit_learn)(
+                name, train, features[rows], seed
+            )
+            right = predict(features[test]) == data.labels[test]
+            each = np.bincount(groups, right) / np.bincount(groups)
+            scores[name].append([each.mean() if by_group else right.mean(), each.min()])
+    show(title, scores)
+
+
+@app.command
+def shift(sets: Path, out: Path, seeds: int = 10):
+    """Frozen heads on biased training sets."""
+    for name, choose in CHOOSERS.items():
+        data, features = load(name, sets, out)
+        methods = ["erm", "auto", "xrm", "afr"]
+        methods += ["logit-adjust", "balanced", "groupdro", "dfr"] * bool(data.context_names)
+        study(name, data, features, choose, methods, seeds, by_group=bool(data.context_names))
+
+
+@app.command
+def harm(sets: Path, out: Path, seeds: int = 5):
+    """The defaults on random splits, with wrong labels, and with a rare class."""
+
+    def with_rare_class(data, seed):
+        rows = unbiased(data, seed)
+        quota = np.where(data.labels[rows] == seed % len(data.classes), 12, 400)
+        return rows[place_in_group(data.labels[rows], seed) < quota]
+
+    for name in PLAIN_SETS:
+        data, features = load(name, sets, out)
+        methods = ["erm", "auto"] + ["logit-adjust"] * bool(data.context_names)
+        for wrong in (0, 0.1):
+            study(f"{name}, {wrong:.0%} wrong", data, features, unbiased, methods, seeds, wrong)
+        if name == "flowers":
+            study("flowers, one class of 12", data, features, with_rare_class, methods, seeds)
+
+
+@app.command
+def head(sets: Path, out: Path, seeds: int = 3):
+    """Our plain head against scikit-learn's tuned logistic regression."""
+    for name in PLAIN_SETS:
+        study(name, *load(name, sets, out), unbiased, ["scikit-learn", "erm"], seeds)
+
+
+@app.command
+def scale(images: int = 100_000, width: int = 384, classes: int = 1000, method: str = "auto"):
+    """Time a head on drawn features, whose classes overlap and whose axes differ in variance."""
+    rng, labels = np.random.default_rng(0), np.arange(images + 10_000) % classes
+    features = rng.standard_normal((len(labels), width), np.float32)
+    features += 0.22 * rng.standard_normal((classes, width), np.float32)[labels]
+    features *= np.arange(1, width + 1, dtype=np.float32) ** -0.4
+    names = Column(labels[:images], [str(label) for label in range(classes)])
+    train = dv.Dataset([__file__]).subset(np.zeros(images, int)).with_column("label", names)
+    started = time.perf_counter(), time.process_time()
+    predict = fit(method, train, features[:images], 0)
+    wall, cpu = time.perf_counter() - started[0], time.process_time() - started[1]
+    accuracy = (predict(features[images:]) == labels[images:]).mean()
+    print(f"{wall:.0f} s, {cpu:.0f} s of CPU, {accuracy:.1%} on new images")
+
+
+@app.command
+def fine_tune(
+    sets: Path,
+    out: Path,
+    *,
+    name: str = "pacs",
+    methods: Annotated[list[str], cyclopts.Parameter(consume_multiple=True)],
+    model: str = VIT_TI,
+    size: int = 224,
+    seeds: int = 3,
+):
+    """Whole runs on the training sets of `shift`. With no validation, the last weights count."""
+    data, scores = getattr(method_sets, name)(sets, out), {each: [] for each in methods}
+    key = "mean_group_accuracy" if data.context_names else "accuracy"
+    for seed in range(seeds):
+        split = data.subset(np.r_[CHOOSERS[name](data, seed), data.rows_of("test")])
+        for method in methods:
+            options = {"model": model, "size": size, "method": method, "seed": seed, "val_share": 0}
+            run = out / f"{name}-{model}-{size}-{method}-{seed}"
+            test = dv.train(split, run, **options, flip=0.5, fit="crop", resume=True)["test"]
+            scores[method].append([test[key], test["worst_group"]["accuracy"]])
+        show(f"{name}, {seed + 1} seeds", scores)
 
 
 if __name__ == "__main__":
-    cyclopts.run(main)
+    app()

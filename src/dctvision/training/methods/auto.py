@@ -119,8 +119,8 @@ def _tell(verdict: Verdict) -> str:
         return (
             "Some contexts, inferred from the training images, go mostly with certain classes, and"
             f" training corrected for them{extent}. A trial on held-out training images, weighted"
-            f" to undo that link, scored {verdict.corrected_accuracy:.1%} with the correction and"
-            f" {verdict.plain_accuracy:.1%} without. --method erm turns this off."
+            f" towards those in unusual contexts, scored {verdict.corrected_accuracy:.1%} with the"
+            f" correction and {verdict.plain_accuracy:.1%} without. --method erm turns this off."
         )
     if verdict.corrected_for == "unusual images":
         return (

@@ -21,8 +21,10 @@ from dctvision.training.methods.corrections import (
     for_unusual_images,
 )
 
-_FULL_BRIER_GAIN, _FULL_ACCURACY_GAIN, _FULL_Z = 0.04, 0.03, 2.3  # Together they earn full trust.
-_LEAST_TRUST = 0.55
+_FULL_BRIER_GAIN, _FULL_ACCURACY_GAIN, _FULL_Z = 0.07, 0.07, 3.0  # Together they earn full trust.
+_LEAST_TRUST = 0.65
+_STRESS = 1.5  # Averaged odds are milder than true ones, so 1 would not undo the link.
+_FEWEST_EFFECTIVE = 20  # No image has more than about one part in this many of the trial's score.
 _NEARLY_ALL, _NO_LOSS = 0.97, 0.003
 
 
@@ -32,7 +34,7 @@ class Verdict(NamedTuple):
     """The share of the correction to apply."""
     plain_accuracy: float
     corrected_accuracy: float
-    """Both on held-out training images. For contexts, those weigh as if classes had the same."""
+    """Both on held-out training images. For contexts, images that go against theirs weigh most."""
 
 
 def judge(plain: Problem, seed: int, on_step: OnStep) -> tuple[Verdict, Correction]:
@@ -41,23 +43,31 @@ def judge(plain: Problem, seed: int, on_step: OnStep) -> tuple[Verdict, Correcti
     _, rows, usual = tune(base.applied(plain), base.importance, seed, on_step)
     labels = plain.labels[rows]
 
-    def try_out(correction: Correction) -> tuple[Array, Array, float, float]:
+    def try_out(correction: Correction, weights: Array) -> tuple[Array, float, float]:
         logits = tune(correction.applied(plain), correction.importance, seed, on_step).logits
-        weights = correction.importance[rows] / correction.importance[rows].sum()
-        before, after = (float(weights @ (each.argmax(1) == labels)) for each in (usual, logits))
-        return logits, weights, before, after
+        rights = (each.argmax(1) == labels for each in (usual, logits))
+        before, after = (float(np.average(right, weights=weights)) for right in rights)
+        return logits, before, after
 
     odds, kinds = context_odds(plain, seed, on_step)
-    tried, weights, *accuracies = try_out(for_contexts(plain, odds, kinds))
+    weights = _capped(base.importance[rows] * np.exp(-_STRESS * odds[kinds[rows], labels]))
+    tried, *accuracies = try_out(for_contexts(plain, odds, kinds), weights)
     if (trust := trust_in(tried, usual, labels, weights)) >= _LEAST_TRUST:
         return Verdict("contexts", trust, *accuracies), for_contexts(plain, trust * odds, kinds)
     # With hardly a mistake, there are too few counter-examples to show a shortcut, and too few
     # wrong labels to fear. Weights can then show no gain, so they need only cost nothing.
     if (usual.argmax(1) == labels).mean() >= _NEARLY_ALL:
-        *_, before, after = try_out(unusual := for_unusual_images(plain, seed, on_step))
+        unusual = for_unusual_images(plain, seed, on_step)
+        _, before, after = try_out(unusual, base.importance[rows])
         if after >= before - _NO_LOSS:
             return Verdict("unusual images", 1.0, before, after), unusual
     return Verdict("nothing", 0.0, *accuracies), base
+
+
+def _capped(weights: Array) -> Array:
+    """They sum to 1."""
+    weights = np.minimum(weights, weights.sum() / _FEWEST_EFFECTIVE)
+    return weights / weights.sum()
 
 
 def carry_out(verdict: Verdict, plain: Problem, seed: int, on_step: OnStep) -> Correction:
@@ -69,7 +79,7 @@ def carry_out(verdict: Verdict, plain: Problem, seed: int, on_step: OnStep) -> C
 
 
 def trust_in(corrected: Array, usual: Array, labels: Array, weights: Array) -> float:
-    """At most 1, from two heads' held-out logits and weights that cut class off from context.
+    """At most 1, from two heads' held-out logits and weights that stress the rare groups.
 
     A true shortcut gives a large gain there, and mere kinds of image within a class a small one.
     Wrong labels look like a context that contradicts the label. They give a gain in the Brier score
