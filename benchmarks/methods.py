@@ -1,7 +1,7 @@
 """The figures of docs/context-shift.md. method_sets.py says what SETS holds.
 
 python benchmarks/methods.py shift|harm|head SETS OUT
-python benchmarks/methods.py fine-tune SETS OUT --name pacs --methods erm auto logit-adjust
+python benchmarks/methods.py fine-tune SETS OUT --name pacs --methods erm auto rebalance
 python benchmarks/methods.py scale
 """
 
@@ -104,7 +104,8 @@ def shift(sets: Path, out: Path, seeds: int = 10):
     for name, choose in CHOOSERS.items():
         data, features = load(name, sets, out)
         methods = ["erm", "auto", "xrm", "afr"]
-        methods += ["logit-adjust", "balanced", "groupdro", "dfr"] * bool(data.context_names)
+        if data.context_names:
+            methods += ["rebalance", "logit-adjust", "balanced", "groupdro", "dfr"]
         study(name, data, features, choose, methods, seeds, by_group=bool(data.context_names))
 
 
@@ -119,7 +120,7 @@ def harm(sets: Path, out: Path, seeds: int = 5):
 
     for name in PLAIN_SETS:
         data, features = load(name, sets, out)
-        methods = ["erm", "auto"] + ["logit-adjust"] * bool(data.context_names)
+        methods = ["erm", "auto"] + ["rebalance"] * bool(data.context_names)
         for wrong in (0, 0.1):
             study(f"{name}, {wrong:.0%} wrong", data, features, unbiased, methods, seeds, wrong)
         if name == "flowers":

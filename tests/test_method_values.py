@@ -86,6 +86,13 @@ def test_logit_adjustment_by_hand(biased):
     assert loss == pytest.approx(-np.log(1 / (9 + 1 + 2)))
 
 
+def test_rebalancing_by_hand(biased):
+    method = METHODS["rebalance"](TrainSettings(), biased)
+    drawn = np.bincount(biased.groups, method.sample_weights())
+    np.testing.assert_allclose(drawn, np.sqrt([8, 2, 0, 3, 1]))
+    assert method(seen([[0.0, 0, 0]], [1], [0])) == pytest.approx(np.log(3 + 1 + np.sqrt(2)))
+
+
 def test_groupdro_by_hand(biased):
     """Day cats are drawn a sixth of the time, night dogs a third; there are four groups."""
     method = METHODS["groupdro"](TrainSettings(groupdro_step=1), biased)

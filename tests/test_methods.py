@@ -14,7 +14,13 @@ from sklearn.linear_model import LogisticRegression
 from torch.nn.functional import cross_entropy
 
 import dctvision as dv
-from dctvision.settings.methods import METHOD_NAMES, MethodSettings, options_of, own_options
+from dctvision.settings.methods import (
+    METHOD_NAMES,
+    SOLVED_METHODS,
+    MethodSettings,
+    options_of,
+    own_options,
+)
 from dctvision.settings.training import TrainSettings
 from dctvision.training.methods import METHODS, resolve_method
 from dctvision.training.methods.xrm import cross_mistakes
@@ -66,13 +72,16 @@ def slope(planted, fit, loss_of, penalty, start=0):
     return float(weight.grad.abs().max())
 
 
-def test_the_adjusted_head_minimises_the_adjusted_loss(planted, erm):
-    fit, counts = planted.fit("logit-adjust"), planted.data.counts() + 1
-    priors = torch.tensor(np.log(counts / counts.sum(0)).T[planted.contexts])
+@pytest.mark.parametrize(("name", "power"), [("logit-adjust", 1), ("rebalance", 0.5)])
+def test_an_adjusted_head_minimises_the_adjusted_loss(planted, erm, name, power):
+    fit, sizes = planted.fit(name), planted.data.counts()
+    priors = torch.tensor(power * np.log(sizes + 1).T[planted.contexts])
+    weights = torch.tensor(sizes[planted.labels, planted.contexts] ** (power - 1.0))
     penalty = fit.method.account["penalty"] * planted.features.var(0).mean()
 
     def loss_of(logits):
-        return cross_entropy(logits + priors, torch.tensor(planted.labels))
+        losses = cross_entropy(logits + priors, torch.tensor(planted.labels), reduction="none")
+        return (losses * weights).sum() / weights.sum()
 
     assert slope(planted, fit, loss_of, penalty) < 1e-3 < slope(planted, erm, loss_of, penalty) / 10
 
@@ -110,9 +119,7 @@ def test_xrm_finds_the_images_that_go_against_the_shortcut(planted):
     assert found[against].mean() > 0.9 and found[~against].mean() < 0.02
 
 
-@pytest.mark.parametrize(
-    "name", ["auto", "balanced", "logit-adjust", "groupdro", "xrm", "afr", "dfr"]
-)
+@pytest.mark.parametrize("name", sorted(SOLVED_METHODS - {"erm", "crlr"}))
 def test_the_worst_group_gains(planted, erm, name):
     assert planted.fit(name).worst_group() > erm.worst_group() + 0.15
 

@@ -8,10 +8,11 @@ from pydantic import Field
 from dctvision.base.errors import InputError, unknown
 from dctvision.settings.base import Positive, Settings, Share, Weight, flag
 
-DEFAULT_METHOD = "logit-adjust"  # For data with contexts. docs/context-shift.md says why.
+DEFAULT_METHOD = "rebalance"  # For data with contexts. docs/context-shift.md says why.
 _AVERAGE = "average"
 _OPTIONS: dict[str, set[str]] = {
     "auto": set(),
+    "rebalance": {"adjustment"},
     "erm": set(),
     "logit-adjust": {"adjustment"},
     "balanced": set(),
@@ -32,10 +33,10 @@ class MethodSettings(Settings):
     heading: ClassVar[str] = "Method"
 
     method: str | None = None
-    """auto, erm, logit-adjust, balanced, groupdro, dfr, xrm, afr, coral, cnbb or crlr; add +average
-    to average weights. By default logit-adjust if the data has contexts, and otherwise auto."""
+    """By default rebalance if the data has contexts, and otherwise auto. Or erm, logit-adjust,
+    balanced, groupdro, dfr, xrm, afr, coral, cnbb or crlr. Add +average to average weights."""
     adjustment: Weight = 1.0
-    """logit-adjust: the weight of context in the log prior. Over 1 can overcorrect."""
+    """rebalance and logit-adjust: the weight of context in the prior. Over 1 can overcorrect."""
     groupdro_step: Weight = 0.01
     """groupdro and xrm: how fast weight moves to the worst groups."""
     dfr_share: Annotated[Share, Field(gt=0)] = 0.3

@@ -10,10 +10,8 @@ from dctvision.common.arrays import Array
 from dctvision.common.linear import Problem
 from dctvision.common.penalty import OnStep, solve_tuned
 from dctvision.data.dataset import Dataset
-from dctvision.settings.methods import SOLVED_METHODS, parse_method
 from dctvision.settings.training import TrainSettings
-from dctvision.training.methods.heads import FeaturesOf as FeaturesOf
-from dctvision.training.methods.heads import read_features, set_head, solve_head
+from dctvision.training.methods.heads import FeaturesOf, read_features, set_head, solve_head
 
 METHODS: dict[str, type["Method"]] = {}
 
@@ -81,11 +79,6 @@ class Method(nn.Module):
 
     def finish(self, head: nn.Linear, features_of: FeaturesOf) -> None:
         """Change the chosen checkpoint's head."""
-
-    @property
-    def can_solve(self) -> bool:
-        name, _ = parse_method(self.settings.method or "erm")
-        return name in SOLVED_METHODS and not self.settings.neck
 
     def solve(self, head: nn.Linear, features_of: FeaturesOf) -> None:
         """Set `head` to the best one for these features, with a cross-validated penalty."""

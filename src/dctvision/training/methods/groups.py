@@ -1,6 +1,7 @@
 """Methods that make up for the sizes of groups. Without contexts, each class is one group."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -53,10 +54,12 @@ class LogitAdjust(Method, name="logit-adjust"):
 
     needs_groups = True
     prior: Tensor
+    _SHOWN: ClassVar[float] = 1
+    """Training shows a group in proportion to this power of its size."""
 
     def __init__(self, settings: TrainSettings, data: Dataset) -> None:
         super().__init__(settings, data)
-        counts = torch.tensor(data.counts().T + _PSEUDO_COUNT, dtype=torch.float32)
+        counts = torch.tensor((data.counts().T + _PSEUDO_COUNT) ** self._SHOWN, dtype=torch.float32)
         overall, in_context = counts.sum(0).log().log_softmax(0), counts.log().log_softmax(1)
         self.register_buffer("prior", overall.lerp(in_context, settings.adjustment), False)
 
@@ -67,6 +70,22 @@ class LogitAdjust(Method, name="logit-adjust"):
         data = self.data.subset(rows)
         problem = replace(plain, offsets=self.prior.cpu().numpy(), contexts=data.contexts)
         return solve_tuned(problem, importance_of(data), self.settings.seed, on_step)
+
+
+class Rebalance(LogitAdjust, name="rebalance"):
+    """Draw groups by the square root of their size, and adjust logits for the imbalance left.
+
+    Balancing alone overfits the few images of rare groups. Adjustment alone seldom shows them, and
+    all but ignores the images of a context that has only one class.
+    """
+
+    _SHOWN = 0.5
+
+    def sample_weights(self) -> Array:
+        return self.data.counts().ravel()[self.data.groups] ** (self._SHOWN - 1)
+
+    def solution(self, rows: Array, plain: Problem, on_step: OnStep) -> tuple[Array, float]:
+        return super().solution(rows, replace(plain, weights=self.sample_weights()[rows]), on_step)
 
 
 class GroupDro(Balanced, name="groupdro"):

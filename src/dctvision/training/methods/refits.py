@@ -49,8 +49,7 @@ class Dfr(Method, name="dfr"):
         _require_spare("dfr", data, data.counts().max(1))
 
     def solve(self, head: nn.Linear, features_of: FeaturesOf) -> None:
-        if not self.settings.freeze:  # Otherwise nothing would ever use this head.
-            super().solve(head, features_of)
+        """`finish` does all the work."""
 
     def finish(self, head: nn.Linear, features_of: FeaturesOf) -> None:
         refit = Balanced(self.settings, self.held_out)
