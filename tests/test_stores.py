@@ -19,6 +19,7 @@ from packing import assert_same_batches, contents, epoch, files_of
 import dctvision as dv
 from dctvision.loading.identity import digests
 from dctvision.sources import buckets, locations, order
+from dctvision.training.checkpoint import Checkpoint
 
 SCHEMES = ["s3", "gs", "az", "hf", "http"]
 KINDS = ["loose", "shards", "parquet", "photos.zip"]
@@ -315,14 +316,14 @@ def test_a_failed_run_resumes_and_holds_no_secret(server, tmp_path, monkeypatch,
     url = f"{server.location('http')}/photos.zip?sig=hush2".replace("://", "://me:hush1@")
     settings = TINY | {"epochs": 2, "batch_size": 6, "val_share": 0.25}
     monkeypatch.setenv("DCTVISION_CACHE_GB", "0")
-    requests = []
-    server.fault = requests.append
     dv.train(url, tmp_path / "whole", **settings)
-    count, last = itertools.count(), len(requests) - 3  # Each pass is one request.
-    server.fault = lambda name: 500 if next(count) >= last else None
+    monkeypatch.setattr(Checkpoint, "save_if_due", lambda self, state, **_: self.save(state))
+    saved = tmp_path / "broken" / "resume.safetensors"
+    server.fault = lambda name: 500 if saved.exists() else None
     with pytest.raises(dv.InputError, match=r"photos\.zip cannot be read") as error:
         dv.train(url, tmp_path / "broken", **settings)
     server.fault = lambda name: None
+    assert not (tmp_path / "broken" / "weights.safetensors").exists()
     dv.train(url, tmp_path / "broken", **settings, resume=True)
     weights = [tmp_path / run / "weights.safetensors" for run in ("whole", "broken")]
     assert weights[0].read_bytes() == weights[1].read_bytes()
