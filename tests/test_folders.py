@@ -200,6 +200,16 @@ def test_a_contest_and_split_folders_in_a_store(tmp_path, monkeypatch, cache, sc
         server.shutdown()
 
 
+def test_a_contest_whose_images_are_still_zipped(tmp_path):
+    for name in ("train", "test"):
+        shutil.make_archive(str(tmp_path / "contest" / name), "zip", tree(tmp_path / name, name))
+    table(tmp_path, "contest/trainLabels.csv", "id,label", "0,a", "1,b")
+    assert rows(dv.Dataset(tmp_path / "contest"), tmp_path / "contest") == [
+        ("train.zip/train/0.jpg", "a"),
+        ("train.zip/train/1.jpg", "b"),
+    ]
+
+
 def test_a_missing_training_image_is_not_taken_from_the_test_folder(tmp_path):
     tree(tmp_path, "train", "test", count=4)
     (tmp_path / "train/3.jpg").unlink()
@@ -260,11 +270,12 @@ def test_a_table_beside_class_folders_keeps_their_names_and_splits(tmp_path):
     [
         ["path,label", "cat/0.jpg,x"],
         ["path,label,sha256", *(f"{name}/{n}.jpg,x{n},0" for name in ("cat", "dog") for n in "01")],
+        ["path,label,confidence", *(f"{c}/{n}.jpg,x{n},1" for c in ("cat", "dog") for n in "01")],
         ["file,species", *(f"{name}/{n}.jpg,x{n}" for name in ("cat", "dog") for n in "01")],
         ["id,name", "0,tabby", "7,pug", "8,lab"],
         ["path,label", 'cat/0.jpg,"x', "cat/1.jpg,y"],
     ],
-    ids=["partial", "a split of ours", "no plain label", "unrelated", "broken"],
+    ids=["partial", "a split of ours", "predictions", "no plain label", "unrelated", "broken"],
 )
 def test_other_tables_leave_class_folders_alone(tmp_path, lines):
     table(tree(tmp_path, "cat", "dog"), "notes.csv", *lines)

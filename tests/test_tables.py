@@ -174,6 +174,8 @@ def test_parquet_keeps_its_order_of_classes_and_drops_an_unlabelled_split(loose,
     data = dv.Dataset(tmp_path)
     assert (data.classes, len(data), data.split("val").labels.tolist()) == ([*"zyxw"], 7, [2])
     assert len(dv.Dataset(tmp_path / "test-0.parquet")) == 6
+    both = dv.Dataset(datasets.DatasetDict(train=whole, validation=whole.select([5])))
+    assert [row[1:] for row in rows(both, "")] == [row[1:] for row in rows(data, "")]
 
 
 def test_python_objects_equal_the_folder(loose):

@@ -93,7 +93,7 @@ def _announce(tree: Tree, table: Table) -> None:
 
 def _advice(files: list[str], sheets: list[str]) -> str:
     if sheets:
-        return f"If they are in {sheets[0]}, name their column with --label."
+        return f"If they are in {sheets[0]}, pass that file, with --label for their column."
     if files:
         return f"If they are in the workbook {files[0]}, save its sheet as 'CSV UTF-8'."
     return ""

@@ -22,7 +22,7 @@ from dctvision.sources.locations import join, name_of, parent
 
 SHEETS = (".csv", ".tsv", "metadata.jsonl", "metadata.parquet")
 _ANSWER_WORDS = frozenset("submission submit prediction predictions preds cleaned".split())
-_ANSWER_TITLES = ("predicted", "prediction", "suggested")
+_ANSWER_TITLES = ("predicted", "prediction", "suggested", "embedding_id")
 _PLAIN_LABEL_TITLES = ("label", "labels", "class", "classname", "target", "y")
 _PLACEHOLDERS = ("0", "-1", "?", "unknown")
 _MOST_SHEETS = 32
@@ -76,10 +76,11 @@ def is_metadata(file: str) -> bool:
 
 
 def _came_with_the_images(sheet: Sheet) -> bool:
-    """Splits, inferred contexts and predictions were made from them instead."""
+    """Splits, inferred contexts, embeddings and predictions did not."""
     contexts = sheet.columns["context"].names if "context" in sheet.columns else []
     is_inferred = any(name.startswith(INFERRED) for name in contexts)
-    return not (is_ours(sheet) or is_inferred or sheet.titled(_ANSWER_TITLES))
+    is_predicted = list(sheet.columns)[:3] == ["path", "label", "confidence"]
+    return not (is_ours(sheet) or is_inferred or is_predicted or sheet.titled(_ANSWER_TITLES))
 
 
 def _with_plain_label(sheet: Sheet, choices: Choices) -> Choices:
