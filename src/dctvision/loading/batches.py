@@ -25,7 +25,7 @@ _MOST_FAILED_SHARE, _HANDFUL = 0.01, 5
 _MOST_SUBSTITUTES = 100
 
 
-class Plan(NamedTuple):
+class Draw(NamedTuple):
     """One batch to make: a row of the data set and a random key for each slot."""
 
     rows: Array
@@ -65,7 +65,7 @@ def sample_keys(positions: Array, seed: int, epoch: int) -> Array:
 
 
 class BaseLoader:
-    """Turns a data set into batches. A subclass says how the images of a plan are made."""
+    """Turns a data set into batches. A subclass says how the images of a draw are made."""
 
     def __init__(
         self,
@@ -125,11 +125,11 @@ class BaseLoader:
         (epoch, position), self._next = self._next, (self._next[0] + 1, 0)
         order, self._drawn = self._order(epoch), {}
         starts = self._starts(len(order), position)
-        plans = (self._plan(order, epoch, start) for start in starts)
+        draws = (self._draw(order, epoch, start) for start in starts)
         substitutes = Substitutes(order if self.train else order[:0])
         with (
             self._reading(order, starts),
-            closing(self._make((plan for plan in plans if len(plan.rows)), substitutes)) as batches,
+            closing(self._make((draw for draw in draws if len(draw.rows)), substitutes)) as batches,
         ):
             for end, batch in zip(count(position + starts.step, starts.step), batches):
                 self._reached = (epoch, end) if end in starts else (epoch + 1, 0)
@@ -139,7 +139,7 @@ class BaseLoader:
         self._reached = (epoch + 1, 0)
 
     def _make(
-        self, plans: Iterator[Plan], substitutes: Substitutes
+        self, draws: Iterator[Draw], substitutes: Substitutes
     ) -> Generator[Batch, None, None]:
         raise NotImplementedError
 
@@ -187,12 +187,12 @@ class BaseLoader:
         end = (rank + 1) * each if self.train else min((rank + 1) * each, total)
         return start + np.arange(rank * each, end)
 
-    def _plan(self, order: Array, epoch: int, start: int) -> Plan:
+    def _draw(self, order: Array, epoch: int, start: int) -> Draw:
         positions = self._positions(start, len(order))
         rows = order[positions % len(order)]
         positions = positions * getattr(self.sampler, "num_replicas", 1)
         positions += getattr(self.sampler, "rank", 0)
-        return Plan(rows, sample_keys(positions, self.seed, epoch))
+        return Draw(rows, sample_keys(positions, self.seed, epoch))
 
     def _note(self, errors: list[ImageError]) -> None:
         for error in sorted(errors, key=str):

@@ -17,7 +17,7 @@ from torch import Tensor
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
 from dctvision.jpeg.reader import Bytes
-from dctvision.loading.batches import BaseLoader, Batch, Plan, Substitutes
+from dctvision.loading.batches import BaseLoader, Batch, Draw, Substitutes
 from dctvision.loading.decoding import Output
 from dctvision.loading.index_cache import IndexCache
 from dctvision.loading.stand_ins import StandIns
@@ -121,27 +121,27 @@ class Loader(BaseLoader):
         return self._source.reading(self._own_rows(order, starts))
 
     def _make(
-        self, plans: Iterator[Plan], substitutes: Substitutes
+        self, draws: Iterator[Draw], substitutes: Substitutes
     ) -> Generator[Batch, None, None]:
         root = self.dataset.paths.root if self.index else None
         stand_ins = StandIns(root, self.train and self.index, self._planner.levels)
         job = Job(self._planner, None if root is None else IndexCache(root), stand_ins)
         threads, owner = _Threads(self.threads, job, self._source, substitutes), os.getpid()
 
-        def start(plan: Plan) -> tuple[Batch, list[Future[None]]]:
+        def start(draw: Draw) -> tuple[Batch, list[Future[None]]]:
             is_pinned = self.device.type == "cuda"
-            views = [memory.take(len(plan.rows), is_pinned) for memory in self._memories]
-            batch = Batch(views if self._has_views else views[0], plan.rows, [])
-            return batch, threads.start(batch, plan.keys, addresses_of(views))
+            views = [memory.take(len(draw.rows), is_pinned) for memory in self._memories]
+            batch = Batch(views if self._has_views else views[0], draw.rows, [])
+            return batch, threads.start(batch, draw.keys, addresses_of(views))
 
         try:
-            waiting = deque(map(start, islice(plans, _BATCHES_AHEAD)))
+            waiting = deque(map(start, islice(draws, _BATCHES_AHEAD)))
             while waiting:
                 if os.getpid() != owner:
                     raise RuntimeError("A pass cannot go on in a forked process; start a new one.")
                 for task in waiting[0][1]:
                     task.result()
-                waiting.extend(map(start, islice(plans, 1)))
+                waiting.extend(map(start, islice(draws, 1)))
                 yield waiting.popleft()[0]
         finally:
             threads.stop()

@@ -14,7 +14,7 @@ from dctvision.base.errors import ImageError
 from dctvision.data.dataset import Dataset
 from dctvision.dct.pixels import from_rgb
 from dctvision.jpeg.other_formats import decode_with_pillow
-from dctvision.loading.batches import BaseLoader, Batch, Plan, Substitutes
+from dctvision.loading.batches import BaseLoader, Batch, Draw, Substitutes
 from dctvision.loading.threads import default_threads
 from dctvision.sources.source import Source
 from dctvision.transforms.crop import Crop
@@ -61,13 +61,13 @@ class RgbLoader(BaseLoader):
         self.workers, self.encode = default_threads() if threads is None else threads, encode
 
     def _make(
-        self, plans: Iterator[Plan], substitutes: Substitutes
+        self, draws: Iterator[Draw], substitutes: Substitutes
     ) -> Generator[Batch, None, None]:
         maker = _BatchMaker(self._source, self.pictures, substitutes, self.encode)
         yield from DataLoader(
             maker,
             batch_size=None,
-            sampler=plans,
+            sampler=draws,
             num_workers=self.workers,
             collate_fn=Batch._make,
             pin_memory=self.device.type == "cuda",
@@ -82,13 +82,13 @@ class _BatchMaker(torch.utils.data.Dataset):
     substitutes: Substitutes
     encode: bool
 
-    def __getitem__(self, plan: Plan) -> Batch:
+    def __getitem__(self, draw: Draw) -> Batch:
         errors: list[ImageError] = []
         images, rows = (
-            torch.zeros(len(plan.rows), *self.transform.planner.shapes[0], dtype=torch.uint8),
+            torch.zeros(len(draw.rows), *self.transform.planner.shapes[0], dtype=torch.uint8),
             [],
         )
-        for slot, (row, key) in enumerate(zip(plan.rows.tolist(), plan.keys.tolist(), strict=True)):
+        for slot, (row, key) in enumerate(zip(draw.rows.tolist(), draw.keys.tolist(), strict=True)):
             picture, row = self.substitutes.read(self._open, row, key, errors)
             rows.append(row)
             if picture is not None:

@@ -12,7 +12,7 @@ from dctvision.base.errors import ImageError
 from dctvision.base.ranks import rank_and_world
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
-from dctvision.loading.batches import BaseLoader, Batch, Plan, Substitutes, check_failures
+from dctvision.loading.batches import BaseLoader, Batch, Draw, Substitutes, check_failures
 from dctvision.loading.loader import Loader
 from dctvision.loading.vector_cache import cached_vectors
 from dctvision.models.classifier import Classifier
@@ -132,9 +132,9 @@ class _FeatureLoader(BaseLoader):
         self._features, self._known = features, known
 
     def _make(
-        self, plans: Iterator[Plan], substitutes: Substitutes
+        self, draws: Iterator[Draw], substitutes: Substitutes
     ) -> Generator[Batch, None, None]:
-        for rows, keys in plans:
+        for rows, keys in draws:
             errors: list[ImageError] = []
             for slot in np.flatnonzero(~self._known[rows]):
                 _, rows[slot] = substitutes.read(self._require, rows[slot], keys[slot], errors)
