@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from dctvision.base.errors import InputError
+from dctvision.training.inference import NotFiniteError
 
 _MOST_GROWTH = 20  # Of the loss, from the first step to the epoch that is kept.
 
@@ -23,5 +23,5 @@ def check_loss(loss: float, first_loss: float, classes: int) -> None:
         raise _diverged(f"the loss is {loss:.3g}, where guessing gives {math.log(classes):.3g}")
 
 
-def _diverged(sign: str) -> InputError:
-    return InputError(f"Training has diverged: {sign}. Start again with a lower --lr.")
+def _diverged(sign: str) -> NotFiniteError:
+    return NotFiniteError(f"Training has diverged: {sign}. Start again with a lower --lr.")
