@@ -1,6 +1,7 @@
 """The framing that the defaults choose for the data in hand."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -58,6 +59,16 @@ def test_two_classes_that_mirror_each_other_among_others(tmp_path):
     assert "rotate90" not in chosen["augment"] and chosen["draws"] == 2
 
 
+def test_mirror_images_at_any_angle(tmp_path):
+    def turned(rng):
+        letter = Image.new("L", (64, 64))
+        ImageDraw.Draw(letter).text((32, 32), "F", 255, ImageFont.load_default(44), "mm")
+        return letter.rotate(rng.uniform(0, 360), Image.BILINEAR)
+
+    classes = {"a": turned, "b": lambda r: ImageOps.mirror(turned(r))}
+    assert chosen_for(folder_of(tmp_path, classes, 60))[0]["flip"] == 0
+
+
 @pytest.mark.parametrize(("letters", "flip"), [("23479", 0), ("AHOTX", 0.5)])
 def test_writing_is_not_mirrored_unless_it_is_symmetric(tmp_path, letters, flip):
     classes = {letter: lambda r, letter=letter: glyph(letter, r) for letter in letters}
@@ -87,6 +98,17 @@ def test_ordinary_pictures_keep_the_usual_framing(tmp_path):
 def test_the_fit_follows_the_shapes(sizes, fit):
     data = dv.Dataset([encode(picture(*size)) for size in sizes * 4])
     assert choose_view(TrainSettings(), (), data).settings["fit"] == fit
+
+
+@pytest.mark.parametrize(("left", "fit"), [(0, "stretch"), (130, "crop")])
+def test_video_frames_are_cropped_unless_their_ends_matter(tmp_path, left, fit):
+    def draw(label, rng):
+        frame = picture(320, 180, int(rng.integers(1 << 30)))
+        frame.paste(strip(label, rng, (60, 60)), (left, 60))
+        return frame
+
+    data = folder_of(tmp_path, {name: partial(draw, n) for n, name in enumerate("ab")}, 25)
+    assert chosen_for(data, freeze=True)[0]["fit"] == fit
 
 
 def test_long_pictures_are_learnt_and_predicted_whole(tmp_path, capsys):
@@ -119,7 +141,7 @@ def test_deep_samples_fill_the_range_on_one_scale(tmp_path, dtype, low, span, ma
     levels = json.loads((tmp_path / "run/settings.json").read_text())["settings"]["levels"]
     assert levels == pytest.approx([low, low + span], abs=0.01 * span)
     model = dv.load_model(tmp_path / "run")
-    tiles, _ = next(iter(dv.Loader(data, 12, 32, crop=dv.Crop(levels=model.framing["levels"]))))
+    tiles, _ = next(iter(dv.Loader(data, 12, 32, crop=model.crop)))
     assert dv.to_rgb(tiles).mean((1, 2, 3)).tolist() == pytest.approx(
         [0.1] * 6 + [0.5] * 6, abs=0.04
     )
@@ -136,6 +158,9 @@ def test_deep_samples_fill_the_range_on_one_scale(tmp_path, dtype, low, span, ma
         ({"freeze": True, "flip": 0.5}, "cannot augment, flip"),
         ({"block_crop": True, "fit": "pad"}, "--block-crop"),
         ({"levels": (5, 5)}, "--levels"),
+        ({"levels": (0, 100)}, "has none"),
+        ({"augment": "light", "magnitude": 9}, "--magnitude does nothing"),
+        ({"augment": "none", "draws": 2}, "--draws does nothing"),
         ({"flip": 2}, "--flip is 2"),
     ],
 )

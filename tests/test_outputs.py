@@ -90,13 +90,13 @@ def test_the_old_run_stands_until_the_new_one_is_finished(copy, tree, monkeypatc
 
 
 def test_a_kill_during_the_exchange_is_made_good(tmp_path, monkeypatch):
-    def write(text, **files):
+    def write(text, others):
         with claim_folder(tmp_path, AUDIT, True) as folder:
             save(folder / "audit.json", json.dumps({"format": 1, "alarms": [text]}).encode())
-            for name in files.get("others", ()):
+            for name in others:
                 save(folder / name, text.encode())
 
-    write("old", others=["report.html", "labels.csv"])
+    write("old", others=["report.html", "cleaned.csv"])
     move_in, calls = outputs._move_in, iter([1, 0])
     monkeypatch.setattr(outputs, "_move_in", lambda *a: 1 / next(calls, 1) and move_in(*a))
     with pytest.raises(ZeroDivisionError):
@@ -121,3 +121,29 @@ def test_the_demo_draws_over_nobodys_pictures(tmp_path):
     save(tmp_path / "data/cat/0.jpg", b"mine")
     with pytest.raises(dv.InputError, match="did not draw"):
         dv.demo(tmp_path, overwrite=True)
+
+
+@pytest.mark.parametrize("how", ["overwrite", "resume"])
+def test_the_users_own_predictions_are_not_ours(copy, tree, how):
+    mine = save(copy / "predictions.csv", b"path,label,confidence\n")
+    with pytest.raises(dv.InputError, match=r"predictions\.csv already exists"):
+        dv.train(tree, copy, **FROZEN, **{how: True})
+    assert mine.read_bytes() == b"path,label,confidence\n"
+
+
+def test_a_table_found_in_the_folder_is_an_input(own):
+    rows = [f"{file.parent.name}/{file.name},{file.parent.name}" for file in own.glob("*/*.jpg")]
+    (own / "manifest.csv").write_text("\n".join(["path,label", *rows]).replace(",e", ",x"))
+    with pytest.raises(dv.InputError, match="is an input"):
+        dv.split(own, own / "manifest.csv", overwrite=True)
+
+
+def test_a_failed_replacement_does_not_hide_the_old_run(copy, tree, monkeypatch):
+    old = json.loads((copy / "metrics.json").read_text())
+    with pytest.raises(dv.InputError, match=r"diverged.*--overwrite"):
+        dv.train(tree, copy, overwrite=True, **QUICK, lr=1e3)
+    assert dv.train(None, copy, resume=True) == old
+    monkeypatch.setattr(Stepper, "step", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        dv.train(tree, copy, overwrite=True, **QUICK)
+    assert dv.train(None, copy, resume=True, epochs=15) == old

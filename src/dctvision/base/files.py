@@ -42,9 +42,3 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise InputError(f"{path}: the file is damaged ({error}).") from error
-
-
-def refuse_existing(path: Path, overwrite: bool) -> None:
-    """Stop before any work if the output would replace something."""
-    if path.exists() and not overwrite and not (path.is_dir() and not any(path.iterdir())):
-        raise InputError(f"{path} already exists. Choose another --out, or pass --overwrite.")

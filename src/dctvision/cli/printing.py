@@ -1,6 +1,7 @@
 """Results on stdout."""
 
 import csv
+import io
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -47,7 +48,8 @@ def show_predictions(blocks: Iterable[list["Prediction"]]) -> tuple[int, int]:
     """Print each block as it comes. Return the numbers of rows and of failed files."""
     from dctvision.data.spreadsheets import as_text, path_as_text
 
-    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="surrogateescape")
     writer, written, failed = csv.writer(sys.stdout, lineterminator="\n"), 0, 0
     for number, block in enumerate(blocks):
         rows = [

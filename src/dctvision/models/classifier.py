@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from dctvision.base.errors import InputError
 from dctvision.models.encoder import Encoder
 from dctvision.models.sizes import Size, as_size, in_whole_tiles, sides
+from dctvision.transforms.crop import Crop
 
 _MOST_STEM_CONVOLUTIONS = 3  # A transformer may begin with so many.
 
@@ -38,6 +39,8 @@ class Classifier(nn.Module):
         """For each class of a published head, its other names. The most readable comes first."""
         self.framing: dict[str, Any] = {}
         """The settings that frame a picture as the published model expects, such as `fit`."""
+        self.crop = Crop()
+        """The same for a loader of your own. `load_model` sets it."""
         self.blueprint: dict[str, Any] = {}
         """Arguments for `create_model` that build this network again, with no file or download."""
 

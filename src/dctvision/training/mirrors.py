@@ -1,68 +1,44 @@
-"""Whether left and right matter in a data set, judged from thumbnails with no trained model.
+"""Whether left and right matter in a data set, judged from thumbnails.
 
-Each picture is described by its responses to fixed random filters, and so is its mirror image.
-Half their difference, the odd part, is what mirroring changes. Half their sum is the even part.
+Each picture is described by a vector, and so is its mirror image. Half their difference, the odd
+part, is what mirroring changes. Half their sum is the even part.
 """
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
-import torch
 from scipy.cluster.hierarchy import fcluster, ward
 from scipy.special import bdtrc
-from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, conv2d
 
 from dctvision.common.arrays import Array
+from dctvision.training.descriptors import shapes, textures
 
 Sample = Callable[[Sequence[int]], tuple[Array, Array]]
-"""Describes some pictures of the given classes, and gives their labels. Fewer classes get more."""
-THUMBNAIL_PX = 64
-_MOST_PAIRS = 3  # Each gets a closer look, on a sample of its own.
-_FILTERS, _FILTER_PX = 24, 5
+"""Thumbnails of some pictures of the given classes, and their labels. Fewer classes get more."""
+_MOST_PAIRS = 2  # Of each kind of suspect. Each gets a closer look, on a sample of its own.
 _FOLDS, _SHRINKAGE = 8, 0.1
 _MOSTLY = 0.85  # Of the median class. Photos come to 0.5 to 0.8, and text and digits to over 0.9.
 _LEAST_LOSS = 0.15  # Of accuracy between two classes.
-_FALSE_ALARMS = 0.001
+_MOST_GAP = 2  # A squared distance between means, over what sampling alone would give.
+_FALSE_ALARMS = 0.01
 _SIDES = {"left": "right", "clockwise": "anticlockwise", "cw": "ccw", "east": "west"}
-
-
-def describe(pixels: Tensor) -> Array:
-    """From (N, 3, 64, 64) pixels, (N, 2, features): each picture as it is, and mirrored."""
-    pixels = pixels - pixels.mean((2, 3), keepdim=True)
-    pixels = pixels / pixels.std((1, 2, 3), keepdim=True).clamp(min=1e-3)
-    return torch.stack([_responses(pixels), _responses(pixels.flip(-1))], 1).numpy()
-
-
-def _responses(pixels: Tensor) -> Tensor:
-    """At three scales: how strong each filter is in each quarter, and at its peak.
-
-    Peaks find a shape wherever it lies, and absolute values whether it is light or dark.
-    """
-    generator, parts = torch.Generator().manual_seed(0), []
-    for shrink in (1, 2, 4):
-        filters = torch.randn(_FILTERS, 1, _FILTER_PX, _FILTER_PX, generator=generator)
-        colours = 1 + torch.randn(_FILTERS, 3, 1, 1, generator=generator)
-        filters = (filters - filters.mean((2, 3), keepdim=True)) * colours
-        found = conv2d(avg_pool2d(pixels, shrink), filters)
-        parts += [adaptive_avg_pool2d(found.relu(), 2).flatten(1), found.abs().amax((2, 3))]
-    return torch.cat(parts, 1).sqrt()
 
 
 def why_not_to_mirror(sample: Sample, classes: Sequence[str]) -> str | None:
     """The reason, if mirrored pictures would teach something false or are never met."""
     if pair := _named_pair(classes):
         return f"{pair[0]!r} and {pair[1]!r} are named as mirror images"
-    features, labels = sample(range(len(classes)))
-    even, odd = _parts(features)
-    for one, other in _likely_pairs(even, odd, labels)[:_MOST_PAIRS]:
-        if _mirroring_confuses(*sample([one, other]), tests=len(classes) ** 2 // 4):
-            return f"{classes[one]!r} in a mirror looks like {classes[other]!r}"
+    thumbnails, labels = sample(range(len(classes)))
+    even, odd = _parts(textures, thumbnails)
     is_told = _tells_from_negative(odd, labels, _folds(even, labels))
     shares = _means(is_told[:, None], labels)[np.unique(labels)]
-    if np.median(shares) >= _MOSTLY and _beyond_chance(is_told.sum(), len(labels)):
+    if np.median(shares) >= _MOSTLY and beyond_chance(is_told.sum(), len(labels), 10):
         return f"{is_told.mean():.0%} of a sample can be told from their mirror images"
+    for one, other in dict.fromkeys(_opposed(even, odd, labels) + _alike(even, labels)):
+        if _mirroring_confuses(*sample([one, other]), tests=len(classes) ** 3 // 4):
+            return f"{classes[one]!r} in a mirror looks like {classes[other]!r}"
     return None
 
 
@@ -77,13 +53,14 @@ def _named_pair(classes: Sequence[str]) -> tuple[str, str] | None:
     return None
 
 
-def _parts(features: Array) -> tuple[Array, Array]:
-    plain, mirrored = (features / features.std((0, 1)).clip(1e-6)).swapaxes(0, 1)
+def _parts(describe: Callable[[Array], Array], thumbnails: Array) -> tuple[Array, Array]:
+    both = np.stack([describe(thumbnails), describe(thumbnails[..., ::-1])])
+    plain, mirrored = both / both.std((0, 1)).clip(1e-6)
     even = (plain + mirrored) / 2
     return even - even.mean(0), (plain - mirrored) / 2
 
 
-def _likely_pairs(even: Array, odd: Array, labels: Array) -> list[tuple[int, int]]:
+def _opposed(even: Array, odd: Array, labels: Array) -> list[tuple[int, int]]:
     """The classes that a mirror brings nearest to another, those that it moves most first."""
     even, odd = _means(even, labels), _means(odd, labels)
     plain, mirrored = even + odd, even - odd
@@ -91,21 +68,39 @@ def _likely_pairs(even: Array, odd: Array, labels: Array) -> list[tuple[int, int
     nearest = (lengths - 2 * mirrored @ plain.T).argmin(1).tolist()
     pairs = {(min(pair), max(pair)) for pair in enumerate(nearest) if pair[0] != pair[1]}
     opposed = sorted((odd[one] @ odd[other], one, other) for one, other in pairs)
-    return [(one, other) for agreement, one, other in opposed if agreement < 0]
+    return [(one, other) for agreement, one, other in opposed[:_MOST_PAIRS] if agreement < 0]
 
 
-def _mirroring_confuses(features: Array, labels: Array, tests: int) -> bool:
+def _alike(even: Array, labels: Array) -> list[tuple[int, int]]:
+    """The classes whose even parts differ by little more than sampling explains."""
+    means, counts = _means(even, labels), np.bincount(labels)
+    spread = np.bincount(labels, np.sum((even - means[labels]) ** 2, 1))
+    noise, lengths = spread / (counts * (counts - 1)).clip(1), np.sum(means**2, 1)
+    gaps = (lengths[:, None] + lengths - 2 * means @ means.T) / (noise[:, None] + noise + 1e-9)
+    gaps[np.tri(len(gaps), dtype=bool) | (counts < 2) | (counts < 2)[:, None]] = np.inf
+    closest = np.argsort(gaps, axis=None)[:_MOST_PAIRS].tolist()
+    return [divmod(place, len(gaps)) for place in closest if gaps.flat[place] < _MOST_GAP]
+
+
+def _mirroring_confuses(thumbnails: Array, labels: Array, tests: int) -> bool:
     """Whether two classes are much harder to tell apart for a model that is blind to mirroring.
 
-    Such a model sees the even part alone. The pair was picked from many, which counts as `tests`.
+    Such a model sees only the even part. The more classes there are, the more pairs this one was
+    picked from, and the more classes a false alarm would cost their mirroring: hence `tests`.
     """
-    even, odd = _parts(features)
     signs, ones = np.where(labels == labels[0], 1, -1)[:, None], np.zeros(len(labels), int)
-    folds, views = _folds(even, labels), (even, np.hstack([even, odd]))
-    blind, seeing = (_tells_from_negative(signs * view, ones, folds) for view in views)
-    gained, lost = np.sum(seeing & ~blind), np.sum(blind & ~seeing)
-    is_large = gained - lost >= _LEAST_LOSS * len(labels)
-    return is_large and _beyond_chance(gained, gained + lost, tests)
+    even, odd = _parts(textures, thumbnails)
+    folds = _folds(even, labels)
+    blind = _tells_from_negative(signs * even, ones, folds)
+
+    def is_better(view: Array) -> bool:
+        seeing = _tells_from_negative(signs * view, ones, folds)
+        is_large = seeing.mean() >= max(blind.mean(), 0.5) + _LEAST_LOSS
+        return is_large and beyond_chance(seeing.sum(), len(labels), tests)
+
+    if blind.mean() > 1 - _LEAST_LOSS:
+        return False
+    return is_better(odd) or is_better(_parts(partial(shapes, examples=thumbnails), thumbnails)[1])
 
 
 def _folds(even: Array, labels: Array) -> Array:
@@ -138,5 +133,5 @@ def _means(values: Array, labels: Array) -> Array:
     return sums / counts.clip(1)[:, None]
 
 
-def _beyond_chance(hits: int, count: int, tests: int = 1) -> bool:
+def beyond_chance(hits: int, count: int, tests: int = 1) -> bool:
     return bool(bdtrc(hits - 1, count, 0.5) <= _FALSE_ALARMS / tests)

@@ -21,8 +21,9 @@ from dctvision.models.classifier import Classifier
 from dctvision.models.opening import open_model
 from dctvision.models.registry import create_model
 from dctvision.models.timm_models import CONFIG
-from dctvision.settings.framing import ViewSettings
-from dctvision.settings.training import TrainSettings
+from dctvision.settings.framing import FramingSettings, ViewSettings
+from dctvision.settings.training import ArchitectureSettings, TrainSettings
+from dctvision.training.framing import crop_of
 
 FORMAT = 1
 SETTINGS, MANIFEST, METRICS, REPORT = "settings.json", "manifest.csv", "metrics.json", "report.html"
@@ -108,7 +109,7 @@ class Run:
             model = build_model(self.settings, self.classes, pretrained=False, trim_edges=True)
         framing = {*ViewSettings.model_fields, "block_crop"}
         model.framing = self.settings.model_dump(include=framing, exclude_none=True)
-        model.classes = self.classes
+        model.classes, model.crop = self.classes, crop_of(self.settings)
         return model
 
     def load_model(self) -> Classifier:
@@ -130,16 +131,20 @@ def is_run(model: StrPath) -> bool:
 
 
 def load_model(model: StrPath) -> Classifier:
-    """A trained model on the CPU and in evaluation mode, with `classes`, `size` and `framing`.
+    """A trained model on the CPU and in evaluation mode, with `classes`, `size` and `crop`.
 
     Args:
         model: A run, any of timm's names, a timm export, or a checkpoint of "RGB no more".
     """
-    return Run.open(model).load_model() if is_run(model) else open_model(model)
+    if is_run(model):
+        return Run.open(model).load_model()
+    opened = open_model(model)
+    opened.crop = crop_of(FramingSettings.load(**opened.framing))
+    return opened
 
 
 def build_model(
-    settings: TrainSettings, classes: list[str], pretrained: bool, trim_edges: bool = False
+    settings: ArchitectureSettings, classes: list[str], pretrained: bool, trim_edges: bool = False
 ) -> Classifier:
     options = settings.model_dump(include={"embedding", "subblock", "patch"}, exclude_none=True)
     options |= {"size": settings.size, "neck": settings.neck, "trim_edges": trim_edges}

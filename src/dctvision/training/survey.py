@@ -1,9 +1,10 @@
 """Choosing the framing from a sample of the pictures in hand."""
 
 import io
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,18 +15,21 @@ from dctvision.base.errors import ImageError, InputError
 from dctvision.common.arrays import Array
 from dctvision.common.seeds import permutation, place_in_group
 from dctvision.data.dataset import Dataset
-from dctvision.jpeg.fallback import deep_samples
+from dctvision.jpeg.other_formats import deep_samples
 from dctvision.loading.loader import Loader
-from dctvision.settings.framing import Fit, ViewSettings
+from dctvision.settings.framing import Fit, FramingSettings
 from dctvision.settings.training import TrainSettings
 from dctvision.training import mirrors
+from dctvision.training.descriptors import THUMBNAIL_PX, textures
+from dctvision.training.levels import Levels, choose_levels, some_values
 from dctvision.transforms.crop import Crop
 from dctvision.transforms.policy import make_policy
 
 _SAMPLE, _LEAST_PER_CLASS, _MOST_PER_CLASS = 600, 12, 100
 _MOST_DEEP = 200  # These are decoded whole.
-_VALUES_PER_PICTURE = 20_000
 _LONG = 1.85  # Just beyond 16:9. A centre crop keeps 41% of such a picture.
+_WIDE = 1.55  # Just beyond 3:2. Up to `_LONG`, a picture is cropped unless its ends matter.
+_LEAST_GAIN = 0.15  # Of accuracy.
 _LONG_SHARE = 0.1
 _MOST_PADDED = 3  # A longer picture would be mostly padding.
 _WHOLE_MIN_AREA = 0.9
@@ -50,7 +54,15 @@ def choose_framing(
 
     `failures` has the unreadable files that were named already, and gains the others.
     """
-    view = choose_view(settings, given, train)
+    thumbnails = partial(_Thumbnails, train, threads=settings.threads, failures=failures)
+
+    def ends_matter(levels: Levels | None) -> bool:
+        centre = Crop(center=settings.center_crop, levels=levels)
+        return _ends_matter(
+            thumbnails(crop=_whole(levels)), thumbnails(crop=centre), len(train.classes)
+        )
+
+    view = choose_view(settings, given, train, ends_matter)
     chosen, sentences = dict(view.settings), list(view.sentences)
     if settings.freeze:
         return Choice(chosen | {"flip": 0}, sentences)
@@ -58,9 +70,7 @@ def choose_framing(
         chosen["min_area"] = _WHOLE_MIN_AREA
     if "flip" in given:
         return Choice(chosen, sentences)
-    whole = Crop(center=1, stretch=True, levels=chosen["levels"])
-    sample = _Thumbnails(train, crop=whole, threads=settings.threads, failures=failures)
-    reason = mirrors.why_not_to_mirror(sample, train.classes)
+    reason = mirrors.why_not_to_mirror(thumbnails(crop=_whole(chosen["levels"])), train.classes)
     if reason is None:
         sentences.append("Half of them are mirrored in training (--flip 0.5).")
         return Choice(chosen | {"flip": 0.5}, sentences)
@@ -69,14 +79,19 @@ def choose_framing(
     return Choice(chosen | {"flip": 0} | upright, sentences)
 
 
-def choose_view(settings: ViewSettings, given: Collection[str], data: Dataset) -> Choice:
-    """Choose `fit`, `center_crop` and `levels`, which need no labels."""
-    fit, levels, why = settings.fit, settings.levels, ""
-    if fit is None or levels is None:
-        ratios, deep = _look_at(data.subset(_sample(data, range(len(data.classes)))))
-        levels = levels or _levels(deep)
-        if fit is None and not getattr(settings, "block_crop", False):
-            fit, why = _fit(ratios)
+def choose_view(
+    settings: FramingSettings,
+    given: Collection[str],
+    data: Dataset,
+    ends_matter: Callable[[Levels | None], bool] = lambda _: False,
+) -> Choice:
+    """Choose `fit`, `center_crop` and `levels`. Only `ends_matter` needs labels."""
+    ratios, deep = _look_at(data.subset(_sample(data, range(len(data.classes)))))
+    if settings.levels and not (deep or _has_deep_samples(data)):
+        raise InputError(f"--levels scales 16-bit and float pictures, and {data.name} has none.")
+    fit, levels, why = settings.fit, settings.levels or choose_levels(deep), ""
+    if fit is None and not settings.block_crop and len(ratios):
+        fit, why = _fit(ratios, partial(ends_matter, levels))
     fit = fit or "crop"
     chosen: dict[str, Any] = {"fit": fit, "levels": levels}
     if fit != "crop" and "center_crop" not in given:
@@ -86,6 +101,10 @@ def choose_view(settings: ViewSettings, given: Collection[str], data: Dataset) -
         low, high = (np.format_float_positional(each, trim="-") for each in levels)
         sentences.append(f"Deep samples run from black to white over --levels {low} {high}.")
     return Choice(chosen, sentences)
+
+
+def _whole(levels: Levels | None) -> Crop:
+    return Crop(center=1, stretch=True, levels=levels)
 
 
 def _sample(data: Dataset, classes: Sequence[int]) -> Array:
@@ -99,7 +118,8 @@ def _sample(data: Dataset, classes: Sequence[int]) -> Array:
 def _look_at(data: Dataset) -> tuple[Array, list[Array]]:
     """Each picture's long side over its short one, and values from those deeper than 8 bits."""
     source, rows = data.source, np.sort(permutation(len(data), 0)[:_SAMPLE])
-    for_levels, ratios, deep = set(permutation(len(rows), 0)[:_MOST_DEEP].tolist()), [], []
+    for_levels = set(permutation(len(rows), 0)[:_MOST_DEEP].tolist())
+    ratios, deep = list[float](), list[Array]()
     with source.reading(rows):
         for place, row in enumerate(rows.tolist()):
             with suppress(ImageError, OSError, ValueError, Image.DecompressionBombError):
@@ -108,76 +128,78 @@ def _look_at(data: Dataset) -> tuple[Array, list[Array]]:
                 ratios.append(max(size) / max(min(size), 1))
                 wanted = place in for_levels or len(deep) < _LEAST_PER_CLASS
                 if wanted and (samples := deep_samples(content)) is not None:
-                    deep.append(_some_values(samples))
+                    deep.append(some_values(samples))
     return np.array(ratios), deep
 
 
-def _fit(ratios: Array) -> tuple[Fit, str]:
+def _fit(ratios: Array, ends_matter: Callable[[], bool]) -> tuple[Fit, str]:
     """Stretching uses every pixel of the input, and padding keeps shapes that differ apart."""
-    is_long = ratios > _LONG
-    if not len(ratios) or is_long.mean() < _LONG_SHARE:
+    if (share := np.mean(ratios > _LONG)) >= _LONG_SHARE:
+        why = f", because {share:.0%} of them are too long to crop"
+    elif np.median(ratios) > _WIDE and ends_matter():
+        why = ", because their ends tell the classes apart"
+    else:
         return "crop", ""
     low, high = np.quantile(ratios, [0.05, 0.95])
-    why = f", because {is_long.mean():.0%} of them are too long to crop"
     return "pad" if high > 2 * low and high <= _MOST_PADDED else "stretch", why
 
 
-def _some_values(samples: Array) -> Array:
-    """Evenly spaced ranks of the finite values, the extremes included."""
-    values = np.sort(samples[np.isfinite(samples)], axis=None).astype(np.float64)
-    ranks = np.linspace(0, len(values) - 1, min(len(values), _VALUES_PER_PICTURE))
-    return values[ranks.round().astype(int)]
+def _has_deep_samples(data: Dataset) -> bool:
+    source = data.source
+    with source.reading(np.arange(len(data))):
+        for row in range(len(data)):
+            with suppress(ImageError):
+                if deep_samples(source.read(row)) is not None:
+                    return True
+    return False
 
 
-def _levels(pictures: list[Array]) -> tuple[float, float] | None:
-    """The range of the values, less markers of missing data, and with stray pixels reined in."""
-    distinct = np.unique(np.concatenate([[], *pictures]))
-    if len(distinct) < 2:
-        return None
-    low, high = _without_markers(distinct)
-    inside = [each[(each >= low) & (each <= high)] for each in pictures]
-    usual = np.array([np.quantile(each, [0.001, 0.999]) for each in inside if len(each)])
-    bottom, top = usual[:, 0].min(), usual[:, 1].max()
-    if top > bottom:
-        low, high = max(low, 2 * bottom - top), min(high, 2 * top - bottom)
-    return float(str(np.float32(low))), float(str(np.float32(high)))
+def _ends_matter(whole: "_Thumbnails", centre: "_Thumbnails", classes: int) -> bool:
+    """Whether classes are much easier to tell from whole pictures than from their centres."""
+    (seen, labels), (cropped, _) = whole(range(classes)), centre(range(classes))
+    with_ends, without = (_is_right(textures(each), labels) for each in (seen, cropped))
+    gained, lost = np.sum(with_ends & ~without), np.sum(without & ~with_ends)
+    is_large = gained - lost >= _LEAST_GAIN * len(labels)
+    return is_large and mirrors.beyond_chance(gained, gained + lost)
 
 
-def _without_markers(distinct: Array) -> tuple[float, float]:
-    """A lone value far from all others, such as 0, -9999 or 65535, is a border or a dead pixel."""
-    if len(distinct) < 16:  # A mask or a drawing, in which every value counts.
-        return distinct[0], distinct[-1]
-    far = 2 * (distinct[-2] - distinct[1])
-    is_low, is_high = distinct[1] - distinct[0] > far, distinct[-1] - distinct[-2] > far
-    return distinct[int(is_low)], distinct[-1 - int(is_high)]
+def _is_right(features: Array, labels: Array) -> Array:
+    """For each row, whether ridge regression on all the others gives its label."""
+    scaled = (features - features.mean(0)) / features.std(0).clip(1e-6)
+    spread = scaled.T @ scaled + len(labels) * np.eye(scaled.shape[1])
+    weights = np.linalg.solve(spread, scaled.T)
+    targets = labels[:, None] == np.unique(labels)
+    targets = targets - targets.mean(0)
+    leverage = np.einsum("nf,fn->n", scaled, weights)[:, None]
+    scores = scaled @ (weights @ targets) - leverage * targets
+    return np.unique(labels)[scores.argmax(1)] == labels
 
 
 class _Thumbnails:
-    """A `mirrors.Sample` that describes each picture once. Options are a loader's."""
+    """A `mirrors.Sample` that reads each picture once. Options are a loader's."""
 
     def __init__(self, data: Dataset, **options: Any) -> None:
         fixed = {"index": False, "shard": False, "skip_errors": True, "with_rows": True}
-        self._data, self._options = data, options | fixed
-        self._described: dict[int, Array] = {}
+        self._data = data
+        self._options: dict[str, Any] = options | fixed | {"output": "rgb"}
+        self._pictures: dict[int, Array] = {}
         self._tried: set[int] = set()
 
     def __call__(self, classes: Sequence[int]) -> tuple[Array, Array]:
         rows = _sample(self._data, classes).tolist()
         if new := [row for row in rows if row not in self._tried]:
-            self._describe(np.array(new))
-        if not (rows := [row for row in rows if row in self._described]):
+            self._read(np.array(new))
+        if not (rows := [row for row in rows if row in self._pictures]):
             raise InputError(f"None of a sample of the images in {self._data.name} can be read.")
-        return np.stack([self._described[row] for row in rows]), self._data.labels[rows]
+        return np.stack([self._pictures[row] for row in rows]), self._data.labels[rows]
 
-    def _describe(self, rows: Array) -> None:
+    def _read(self, rows: Array) -> None:
         self._tried.update(rows.tolist())
-        loader = Loader(
-            self._data.subset(rows), 32, mirrors.THUMBNAIL_PX, output="rgb", **self._options
-        )
+        loader = Loader(self._data.subset(rows), 32, THUMBNAIL_PX, **self._options)
         with progress("Looking at the pictures", len(rows)) as advance:
             for pixels, _, places in loader:
                 done = rows[places.numpy()].tolist()
-                self._described.update(zip(done, mirrors.describe(pixels / 255), strict=True))
+                self._pictures.update(zip(done, pixels.numpy(), strict=True))
                 advance(len(done))
 
 

@@ -31,7 +31,8 @@ def compare(
     check_one_of(resume, overwrite)
     design = Design(data, chosen, options) if is_first_rank() else None
     inputs = [*design.sources.values(), settings] if design else []
-    with claim_folder(out, COMPARISON, overwrite, inputs, resume=not overwrite) as folder:
+    asked = None if overwrite else chosen.model_dump(mode="json")
+    with claim_folder(out, COMPARISON, overwrite, inputs, resume=asked) as folder:
         from dctvision.workflows.study import carry_out
 
         return carry_out(folder, chosen, design, resume)

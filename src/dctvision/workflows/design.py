@@ -7,7 +7,6 @@ from urllib.parse import quote
 
 from dctvision.base.errors import InputError, unknown
 from dctvision.data.dataset import Dataset
-from dctvision.scores.comparison import BASELINE
 from dctvision.settings.base import flag
 from dctvision.settings.comparison import CompareSettings
 from dctvision.settings.conflicts import check_conflicts
@@ -39,6 +38,8 @@ class Design:
     def __init__(self, data: Data, chosen: CompareSettings, flags: Collection[str]) -> None:
         self.chosen, self.key = chosen, (chosen.sweep or "").replace("-", "_")
         self._check(flags)
+        self.flags = set() if self.key == "augment" else {*flags, self.key}
+        """The settings that must act in every trial."""
         self.values = list(dict.fromkeys(chosen.values)) or [""]
         self.sources = self._open(data)
         """The data for each value. It differs only in a sweep of how data is read."""
@@ -47,7 +48,7 @@ class Design:
             self.values = _contexts_of(first)
             self.sources = dict.fromkeys(self.values, first)
         usual = DEFAULT_METHOD if len(first.context_names) > 1 else "auto"
-        self.methods = list(dict.fromkeys([BASELINE, *(chosen.methods or [usual])]))
+        self.methods = list(dict.fromkeys(["erm", *(chosen.methods or [usual])]))
         self.seeds = range(chosen.seed, chosen.seed + chosen.seeds)
         check_options(chosen, [method.partition("@")[0] for method in self.methods], self.key)
         for value, method in itertools.product(self.values, self.methods):

@@ -4,7 +4,7 @@ import csv
 import glob
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import repeat
 from pathlib import Path
@@ -99,7 +99,7 @@ class EmbeddingFiles:
             raise InputError(f"None of the images in {self._data.name} could be read.")
         if not readable.all():
             notice(f"{np.sum(~readable):,} images could not be read, and their rows are NaN.")
-        columns = {
+        columns: dict[str, Iterable[str]] = {
             "readable": np.where(readable, "yes", "no"),
             _MARK: repeat(self._identity, len(readable)),
         }

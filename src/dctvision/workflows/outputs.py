@@ -4,20 +4,28 @@ We replace and delete only what we wrote, never an input, and only once the repl
 """
 
 import os
+import re
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
+from dctvision.base.console import notice
 from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath, read_json
 from dctvision.base.ranks import is_first_rank
 from dctvision.data.dataset import Dataset
 
 Inputs = Sequence[Dataset | StrPath | None]
+_BEGINNINGS = {  # Users may well give these names to files of their own, inside our folders.
+    "predictions.csv": rb"path,split,label,predicted,confidence",
+    "labels.csv": rb"path,label,suggested,score",
+    "table.csv": rb"method,.* half-width",
+}
 _PARTIAL = ".[0-9]*.partial.*"  # What `replacing` leaves behind if it is killed.
 _LOCK = ".dctvision-lock"
 _STAGED = ".dctvision-replacement"  # Where a replacement grows, beside what it will replace.
@@ -36,7 +44,17 @@ class Kind:
     """The names or patterns of the other files."""
     nested: tuple[str, "Kind"] | None = None
     """A pattern for folders inside that may hold another kind, and that go when this one goes."""
-    resumable: bool = False
+    settings_key: str | None = None
+    """If a job can be resumed, where the sign has its settings."""
+
+    @property
+    def resumable(self) -> bool:
+        return self.settings_key is not None
+
+    def differences(self, folder: Path, asked: Mapping[str, Any]) -> int:
+        """How many of these settings differ from those of the output in a folder."""
+        saved = read_json(folder / self.sign)[self.settings_key]
+        return sum(saved.get(key) != value for key, value in asked.items())
 
     def is_in(self, folder: Path) -> bool:
         try:
@@ -59,7 +77,14 @@ class Kind:
         if self.nested:
             pattern, kind = self.nested
             inner = [file for each in folder.glob(pattern) for file in kind.written(each)]
-        return inner + self.taken_names(folder)
+        return inner + [file for file in self.taken_names(folder) if _begins_as_ours(file)]
+
+
+def _begins_as_ours(file: Path) -> bool:
+    if file.name not in _BEGINNINGS:
+        return True
+    with file.open("rb") as opened:
+        return re.match(_BEGINNINGS[file.name], opened.readline(1 << 16)) is not None
 
 
 _RESULTS = ("report.html", "predictions.csv")
@@ -73,7 +98,7 @@ RUN = Kind(
         *("manifest.csv", "tensorboard/events.out.tfevents.*"),
     ),
     ("evaluations/*", EVALUATION),
-    resumable=True,
+    settings_key="settings",
 )
 COMPARISON = Kind(
     "a comparison",
@@ -81,7 +106,7 @@ COMPARISON = Kind(
     ("format", "plan"),
     ("metrics.json", "report.html", "table.csv", "table.tex"),
     ("trials/**/seed-*", RUN),
-    resumable=True,
+    settings_key="plan",
 )
 AUDIT = Kind(
     "an audit", "audit.json", ("format", "alarms"), ("report.html", "labels.csv", "cleaned.csv")
@@ -113,7 +138,12 @@ def claim_file(out: StrPath, overwrite: bool, inputs: Inputs = ()) -> Path:
 
 @contextmanager
 def claim_folder(
-    out: StrPath, kind: Kind, overwrite: bool, inputs: Inputs = (), *, resume: bool = False
+    out: StrPath,
+    kind: Kind,
+    overwrite: bool,
+    inputs: Inputs = (),
+    *,
+    resume: Mapping[str, Any] | None = None,
 ) -> Iterator[Path]:
     """Keep other jobs out of `out`, and yield the folder to write into.
 
@@ -121,7 +151,8 @@ def claim_folder(
     the block fails, the earlier output stays whole. Only the first rank claims, and may write.
 
     Args:
-        resume: If there is such an output already, or an unfinished replacement, yield its folder.
+        resume: The settings of a job to go on with. If there is such an output already, or an
+            unfinished replacement, yield its folder. Of both, yield the one nearer to them.
     """
     folder = Path(out)
     if not is_first_rank():
@@ -131,10 +162,11 @@ def claim_folder(
         staged = folder / _STAGED
         _delete([file for each in (folder, staged) for file in each.glob(_PARTIAL)], folder)
         _move_in(folder, kind)
-        if resume and kind.is_in(folder) and not kind.is_in(staged):
+        begun = _begun(folder, kind, resume) if resume is not None else None
+        if begun == folder:
             yield folder
             return
-        if not (resume and kind.is_in(staged)):
+        if begun is None:
             check_folder(folder, kind, overwrite, inputs)
             _delete_tree(staged)
             if kind.resumable and not kind.is_in(folder):
@@ -151,6 +183,26 @@ def claim_folder(
                 _delete_tree(staged)
 
 
+def _begun(folder: Path, kind: Kind, asked: Mapping[str, Any]) -> Path | None:
+    staged = folder / _STAGED
+    if not (places := [each for each in (staged, folder) if kind.is_in(each)]):
+        return None
+    _refuse_strangers(folder, kind)
+    nearest = min(places, key=lambda each: kind.differences(each, asked))
+    if nearest == staged and folder in places:
+        notice(
+            f"Going on with the --overwrite that was begun in {staged}. To keep what {folder} holds"
+            " now, stop this and delete that folder."
+        )
+    return nearest
+
+
+def abandon(folder: Path) -> None:
+    """Give up a replacement that cannot be finished, so that the old output is the only one."""
+    if folder.name == _STAGED and is_first_rank():
+        _delete_tree(folder)
+
+
 def final_place(folder: Path) -> Path:
     """Where what is written into a claimed folder will end up."""
     return Path(*(part for part in folder.parts if part != _STAGED))
@@ -159,22 +211,30 @@ def final_place(folder: Path) -> Path:
 def check_folder(folder: Path, kind: Kind, overwrite: bool, inputs: Inputs = ()) -> None:
     """Refuse a folder that a new output may not be written into."""
     _refuse_inputs(kind.written(folder) or kind.taken_names(folder), inputs)
-    if kind.is_in(folder):
+    if holder := next((each for each in (kind, *_KINDS) if each.is_in(folder)), None):
+        if holder != kind:
+            raise InputError(
+                f"{folder} holds {holder.name}, not {kind.name}. Choose another --out."
+            )
         if not overwrite:
             advice = "--resume, --overwrite" if kind.resumable else "--overwrite"
             raise InputError(f"{folder} already holds {kind.name}. Pass {advice} or another --out.")
-    elif other := next((each for each in _KINDS if each.is_in(folder)), None):
-        raise InputError(f"{folder} holds {other.name}, not {kind.name}. Choose another --out.")
-    elif taken := kind.taken_names(folder):
-        raise InputError(
-            f"{taken[0]} already exists, and is not part of {kind.name} that dctvision wrote."
-            " Choose another --out."
-        )
-    elif not overwrite and folder.is_dir() and set(os.listdir(folder)) - {_LOCK, _STAGED}:
+    _refuse_strangers(folder, kind)
+    if not overwrite and folder.is_dir() and set(os.listdir(folder)) - {_LOCK, _STAGED}:
         raise InputError(
             f"{folder} already exists. Choose another --out, or pass --overwrite to write beside"
             " the files that it holds."
         )
+
+
+def _refuse_strangers(folder: Path, kind: Kind) -> None:
+    is_ours = kind.is_in(folder)
+    for file in kind.taken_names(folder):
+        if not (is_ours and _begins_as_ours(file)):
+            raise InputError(
+                f"{file} already exists, and is not part of {kind.name} that dctvision wrote."
+                " Move it, or choose another --out."
+            )
 
 
 def _refuse_inputs(files: list[Path], inputs: Inputs) -> None:

@@ -1,6 +1,7 @@
 """From what the user asked for to a saved run in which nothing is left to choose."""
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,10 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from dctvision.base.console import notice
+from dctvision.base.errors import InputError
 from dctvision.data.dataset import Dataset
 from dctvision.loading.identity import digests
 from dctvision.models.classifier import Classifier
 from dctvision.models.registry import published_framing
+from dctvision.settings.base import flag
 from dctvision.settings.training import TrainSettings
 from dctvision.sources.locations import is_url, real
 from dctvision.training.defaults import settle
@@ -25,13 +28,26 @@ from dctvision.workflows.outputs import final_place
 from dctvision.workflows.split import Split
 
 
-def resolve(chosen: TrainSettings, data: Dataset) -> TrainSettings:
-    """Fill in the defaults that need neither the model nor the split."""
+def resolve(chosen: TrainSettings, data: Dataset, flags: Collection[str]) -> TrainSettings:
+    """Fill in the defaults that need neither the model nor the split.
+
+    Args:
+        flags: The settings that were given directly. A recipe may have some that go unused.
+    """
     settings = resolve_model(resolve_method(chosen, data))
-    make_policy(settings.augment, settings.draws, settings.magnitude)
+    _check_policy(settings, flags)
     if settings.target_images not in (None, "test"):
         settings = settings.but(target_images=real(str(settings.target_images)))
     return settings
+
+
+def _check_policy(settings: TrainSettings, flags: Collection[str]) -> None:
+    steps = make_policy(settings.augment, settings.draws, settings.magnitude).parsed()
+    is_scaled = any(step.amount is None and step.operation.at_magnitude for step in steps)
+    for name, acts in (("draws", bool(steps)), ("magnitude", is_scaled)):
+        if name in flags and getattr(settings, name) is not None and not acts:
+            policy = " ".join(settings.augment or ())
+            raise InputError(f"{flag(name)} does nothing for --augment {policy}.")
 
 
 def fit_to_split(settings: TrainSettings, model: Classifier, data: Dataset) -> TrainSettings:

@@ -1,5 +1,7 @@
 """The part of `train` that needs PyTorch: starting or reopening a run, and finishing it."""
 
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
 
@@ -12,11 +14,12 @@ from dctvision.loading.batches import check_failures
 from dctvision.models.classifier import Classifier
 from dctvision.scores.results import Metrics, RunMetrics
 from dctvision.settings.training import TrainSettings
+from dctvision.training.inference import NotFiniteError
 from dctvision.training.machine import Machine, on_first_rank
 from dctvision.training.run import MANIFEST, METRICS, Run
 from dctvision.workflows.common import Data, Result
 from dctvision.workflows.completion import Completed, complete_run, initial_model
-from dctvision.workflows.outputs import final_place
+from dctvision.workflows.outputs import abandon, final_place
 from dctvision.workflows.preparation import fit_to_split, framing_for, new_run, resolve
 from dctvision.workflows.results import write_results
 from dctvision.workflows.resuming import reopen
@@ -27,6 +30,7 @@ from dctvision.workflows.train import open_for_training
 def carry_out(
     folder: Path,
     chosen: TrainSettings,
+    flags: Collection[str],
     data: Data | None,
     source: Dataset | None,
     baseline: Metrics | None,
@@ -41,7 +45,8 @@ def carry_out(
             return run, {}, run.is_finished()
         if data is None:  # It was killed between its first two files.
             raise InputError(f"{final_place(folder)} never started, so name the data to train on.")
-        run, model, failures = _start(folder, chosen, source or open_for_training(data, chosen))
+        opened = source or open_for_training(data, chosen)
+        run, model, failures = _start(folder, chosen, flags, opened)
         return run, failures, False
 
     with Machine(chosen.device).joined():
@@ -49,7 +54,8 @@ def carry_out(
         if is_finished:
             notice(f"{final_place(run.folder)} is already finished.")
             return read_json(run.folder / METRICS)
-        completed = complete_run(run, failures, model=model)
+        with abandoned_if_diverging(folder):
+            completed = complete_run(run, failures, model=model)
     metrics = metrics_of(run, completed)
     if not is_first_rank():
         return dict(metrics)
@@ -58,16 +64,26 @@ def carry_out(
     return dict(write_results(run.folder, metrics, completed.outputs, baseline, threads))
 
 
+@contextmanager
+def abandoned_if_diverging(folder: Path) -> Iterator[None]:
+    """Going on would diverge again, so such a replacement must not stand in the old one's way."""
+    try:
+        yield
+    except NotFiniteError as error:
+        abandon(folder)
+        raise NotFiniteError(f"{error} That needs --overwrite, or another --out.") from None
+
+
 def metrics_of(run: Run, completed: Completed) -> RunMetrics:
     splitting = {"splitting": run.splitting} if run.splitting else {}
     return cast(RunMetrics, {**completed.metrics, **splitting})
 
 
 def _start(
-    folder: Path, chosen: TrainSettings, source: Dataset
+    folder: Path, chosen: TrainSettings, flags: Collection[str], source: Dataset
 ) -> tuple[Run, Classifier, dict[str, str]]:
     """The model comes before the split, because it fails sooner."""
-    settings = resolve(chosen, source)
+    settings = resolve(chosen, source, flags)
     model = initial_model(settings, source.classes, bool(settings.pretrained))
     splitter = Splitter(source, settings.find_duplicates, settings.threads)
     made = splitter(settings)

@@ -33,7 +33,7 @@ from dctvision.workflows.preparation import (
 )
 from dctvision.workflows.results import summarize_trials, write_comparison, write_trial
 from dctvision.workflows.resuming import PLACES, follow, on_this_machine
-from dctvision.workflows.running import metrics_of
+from dctvision.workflows.running import abandoned_if_diverging, metrics_of
 from dctvision.workflows.split import Split, Splitter
 
 _MAY_GROW = {"methods", "seeds"}
@@ -54,7 +54,7 @@ def carry_out(folder: Path, chosen: CompareSettings, design: Design | None, resu
     def prepare(trial: Trial) -> tuple[Run, dict[str, str]] | None:
         return study.prepare(trial)
 
-    with Machine(chosen.device).joined():
+    with Machine(chosen.device).joined(), abandoned_if_diverging(folder):
         trials = on_first_rank(begin)
         for number, (trial, name) in enumerate(trials, 1):
             if unfinished := on_first_rank(partial(prepare, trial)):
@@ -115,7 +115,7 @@ class _Study:
 
     def summarize(self) -> Result:
         design = self._design
-        places = {trial: self._place(trial) for trial in design.trials()}
+        places = {(t.value, t.method, t.seed): self._place(t) for t in design.trials()}
         summary = summarize_trials(places, design.sources[design.values[0]], design.key or None)
         write_comparison(self._folder, summary)
         return dict(summary)
@@ -129,7 +129,9 @@ class _Study:
     def _draft(self, trial: Trial) -> tuple[TrainSettings, Classifier, Split]:
         """The model is for its shape alone: each trial builds its own, from its own seed."""
         source = self._design.sources[trial.value]
-        settings = resolve(self._design.settings(trial).but(**self._shared), source)
+        settings = resolve(
+            self._design.settings(trial).but(**self._shared), source, self._design.flags
+        )
         shape = repr((settings.model_dump(include=_ARCHITECTURE), len(source.classes)))
         if shape not in self._models:
             self._models[shape] = initial_model(settings, source.classes, bool(settings.pretrained))

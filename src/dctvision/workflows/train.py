@@ -45,14 +45,15 @@ def train(
         check_conflicts(chosen)
         source = open_for_training(data, chosen)
         check_request(source, chosen)
-    with claim_folder(out, RUN, overwrite, [source, settings], resume=resume) as folder:
+    asked = chosen.model_dump(mode="json", exclude_unset=True) if resume else None
+    with claim_folder(out, RUN, overwrite, [source, settings], resume=asked) as folder:
         from dctvision.workflows.running import carry_out
 
-        return carry_out(folder, chosen, data, source, baseline)
+        return carry_out(folder, chosen, options, data, source, baseline)
 
 
 def open_for_training(data: Data, chosen: TrainSettings) -> Dataset:
-    source = open_data(data, chosen).require_labels()
+    source = open_data(data, chosen).require_classes()
     if len(source.classes) < 2:
         only = source.classes[0]
         raise InputError(f"{source.name} has one class, {only!r}, and training needs two.")
