@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from torch.utils.data import DistributedSampler
+from torch.utils.data import BatchSampler, DistributedSampler
 
 from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
@@ -37,6 +37,8 @@ class WeightedSampler:
 
 def draw_rows(sampler: Any, epoch: int, allowed: Array, total: int) -> Array:
     """One epoch of a sampler's draws from `total` rows, with only the `allowed` ones among them."""
+    if isinstance(sampler, BatchSampler):
+        raise InputError("sampler takes single rows. Pass a BatchSampler's own `sampler`.")
     if type(sampler) is DistributedSampler and len(allowed) < total == _population(sampler):
         sampler = _over(sampler, len(allowed))
     if hasattr(sampler, "set_epoch"):

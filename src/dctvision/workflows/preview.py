@@ -25,6 +25,8 @@ def preview(data: Data, out: StrPath, *, overwrite: bool = False, **options: Any
     chosen, file = PreviewSettings.load(**options), Path(out)
     if file.suffix.lower() != ".png":
         raise InputError(f"--out is {str(out)!r}; a preview's name should end in .png.")
+    if chosen.context:
+        raise InputError("A preview shows no contexts. Leave out --context.")
     source = open_data(data, chosen)
     claim_file(file, overwrite, [source])
     write_contact_sheet(file, (_operations if chosen.operations else _batch)(source, chosen))
