@@ -27,8 +27,7 @@ def evaluate(
     Args:
         model: A run, an export, or a timm model. Leave it out with --predictions.
         data: Labelled images.
-        out: A folder for the results. By default one in the run's evaluations/, or else in
-            runs/evaluations/.
+        out: A folder for the results. By default a new one under the run, or under runs/.
     """
     from dctvision.report.text import scores_text
 

@@ -20,6 +20,7 @@ _STYLE: Any = {
     "text.parse_math": False,  # A class may be called $x$.
     "svg.fonttype": "none",
     "font.size": 9,
+    "axes.titlesize": 9,
     "font.family": "sans-serif",
     "axes.edgecolor": "#8a94a3",
     "axes.spines.top": False,

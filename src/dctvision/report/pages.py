@@ -101,7 +101,8 @@ def _curves(history: list[dict[str, float]]) -> list[str]:
 
 def write_comparison_page(file: Path, summary: Comparison) -> None:
     rows = summary["means"] or summary["results"]
-    titles = [f"{comparisons.method_name(row)} {row['value']}".strip() for row in rows]
+    where = ", at {}" if summary["sweep"] and not summary["means"] else ""
+    titles = [comparisons.method_name(row) + where.format(row["value"]) for row in rows]
     grids = [layouts.grid(title, row["groups"]) for title, row in zip(titles, rows, strict=True)]
     write_page(
         file,

@@ -10,9 +10,11 @@ _MEASURES = {
     "Macro F1": "macro_f1",
     "Mean of groups": "mean_group_accuracy",
     "Worst group": "worst_group_accuracy",
+    "Worst class": "worst_class_accuracy",
+}
+_TAIL_MEASURES = {
     "Worst of 10+": "worst_large_group_accuracy",
     "10th percentile": "tenth_percentile_group_accuracy",
-    "Worst class": "worst_class_accuracy",
 }
 
 
@@ -38,9 +40,13 @@ def percent(value: float | None) -> str:
     return "" if value is None else f"{100 * value:.1f}"
 
 
-def scores_table(named: Mapping[str, Any]) -> TextTable:
-    """A row for each named `Scores`."""
-    more = {title: key for title, key in _MEASURES.items() if any(key in s for s in named.values())}
+def scores_table(named: Mapping[str, Any], brief: bool = False) -> TextTable:
+    """A row for each named `Scores`. A `brief` one fits a narrow terminal."""
+    more = {
+        title: key
+        for title, key in (_MEASURES if brief else _MEASURES | _TAIL_MEASURES).items()
+        if any(scores.get(key) is not None for scores in named.values())
+    }
     rows = []
     for name, scores in named.items():
         overall = [percent(scores["accuracy"]), "–".join(map(percent, scores["interval"]))]
@@ -83,11 +89,3 @@ def failures_table(
     failures: dict[str, str], title: str = "Files that could not be read"
 ) -> TextTable:
     return TextTable(title, ["File", "Reason"], [*failures.items()], "", 2)
-
-
-def __getattr__(name: str) -> Any:
-    if name.startswith("__"):
-        raise AttributeError(name)
-    from dctvision.report import splits
-
-    return getattr(splits, name)

@@ -9,7 +9,7 @@ def scores_text(
     metrics: Metrics, baseline: Metrics | None = None
 ) -> tuple[list[TextTable], list[str]]:
     metrics, baseline = with_job(metrics), baseline and with_job(baseline)
-    table = tables.scores_table(tables.scores_by_name(metrics, baseline))
+    table = tables.scores_table(tables.scores_by_name(metrics, baseline), brief=True)
     return [table], verdicts.scores_verdict(metrics, baseline)
 
 

@@ -1,7 +1,6 @@
 """Accuracy overall, by class and by group, with the counts and intervals to judge it by."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -126,11 +125,3 @@ def pool_groups(groups: Iterable[Group], effect: float = 1) -> list[Group]:
         {"label": label, "context": context, **proportion(right, count, effect)}
         for (label, context), (right, count) in totals.items()
     ]
-
-
-def __getattr__(name: str) -> Any:
-    if name.startswith("__"):
-        raise AttributeError(name)
-    from dctvision.scores import comparison
-
-    return getattr(comparison, name)

@@ -1,6 +1,6 @@
 """Methods against a baseline, over paired seeds."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from dctvision.scores.results import (
 )
 
 BASELINE = "erm"
-_RISK = 0.05  # Over all of a study's gains together.
+_RISK = 0.05  # Over all the gains that a verdict judges: those of `means`, or else of `results`.
 
 
 class Trial(NamedTuple):
@@ -51,14 +51,14 @@ def summarize_study(trials: Trials, data: str, sweep: str | None) -> Comparison:
     values, methods, seeds = (list(dict.fromkeys(each)) for each in zip(*trials, strict=True))
     first = next(iter(trials.values()))
     has_means = sweep == "hold_out" and len(values) > 1
-    measures = 1 + ("worst_group_accuracy" in first.scores)
-    comparisons = (len(methods) - 1) * (len(values) + has_means) * measures
+    per_value = (len(methods) - 1) * (1 + ("worst_group_accuracy" in first.scores))
 
     def result(name: str, over: list[str], method: str) -> MethodResult:
         ours, base = ([[trials[v, m, s] for s in seeds] for v in over] for m in (method, BASELINE))
+        comparisons = per_value * len(values) // len(over)
         return _result(name, method, ours, base, _RISK / max(comparisons, 1))
 
-    points = _shift_points([each for key, each in trials.items() if key[1] == BASELINE])
+    points = _shift_points(trials)
     shared: Any = first.metrics
     keys = (
         "format",
@@ -78,7 +78,7 @@ def summarize_study(trials: Trials, data: str, sweep: str | None) -> Comparison:
         "sweep": sweep,
         "results": [result(value, [value], method) for value in values for method in methods],
         "means": [result("Mean", values, method) for method in methods if has_means],
-        "comparisons": comparisons,
+        "comparisons": per_value * (1 if has_means else len(values)),
         "ni_points": points,
         "ni_against_error": correlate([p["ni"] for p in points], [p["error"] for p in points]),
     }
@@ -161,10 +161,12 @@ def _worst_variance(*trials: Trial) -> float:
     return float(np.sum(share * (1 - share) / (count + 2)))
 
 
-def _shift_points(trials: Sequence[Trial]) -> list[ShiftPoint]:
-    return [
-        {"label": label, "ni": each["ni"], "error": each["error"]}
-        for trial in trials
-        if (shift := trial.metrics.get("ni"))
-        for label, each in shift["classes"].items()
-    ]
+def _shift_points(trials: Trials) -> list[ShiftPoint]:
+    """One for each class at each value. Seeds repeat a class, so they are averaged."""
+    figures = defaultdict(list)
+    for (value, method, _), trial in trials.items():
+        if method == BASELINE and (shift := trial.metrics.get("ni")):
+            for label, each in shift["classes"].items():
+                figures[value, label].append((each["ni"], each["error"]))
+    means = {key: np.mean(pairs, 0).tolist() for key, pairs in figures.items()}
+    return [{"label": key[1], "ni": ni, "error": error} for key, (ni, error) in means.items()]

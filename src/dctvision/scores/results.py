@@ -256,7 +256,7 @@ class Comparison(_Described):
     means: list[MethodResult]
     """Each method over all held-out contexts, if those were swept."""
     comparisons: int
-    """How many gains the corrected intervals hold for."""
+    """How many gains the verdict judges: those of `means`, or else of `results`."""
     ni_points: list[ShiftPoint]
     ni_against_error: Correlation | None
 

@@ -17,13 +17,11 @@ class EvalSettings(UseSettings, DataSettings):
     predictions: str | None = None
     """Score this CSV file in place of a model. Its columns are path,predicted[,confidence]."""
     keep_together: Names | None = None
-    """Columns whose values mark images that are not independent, such as a video's name. By
-    default those of the run, and any called patient or subject."""
+    """Columns that tie images together, as a patient or a video does. Intervals allow for it."""
     slices: bool = True
     """Look for sets of similar images on which the model fails."""
     slice_model: str | None = None
-    """The pretrained model that says which images are similar. By default the one that is scored,
-    or for --predictions a ViT-S."""
+    """The pretrained model that says which images are alike. By default MODEL, or else a ViT-S."""
     describe_with: str | None = None
     """A model like CLIP that describes slices in words, such as google/siglip-base-patch16-224."""
 

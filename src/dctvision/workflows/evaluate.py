@@ -111,8 +111,8 @@ def _score(
     is_new, trained = uses == NEW, subject.trained()
     sizes = trained["groups"] if trained else {}
     val = subject.validation_scores()
-    metrics: EvalMetrics = {  # type: ignore[typeddict-item]  # Optional keys are added below.
-        **subject.origin,
+    metrics: EvalMetrics = {
+        **subject.origin,  # type: ignore[typeddict-item]  # The optional keys come later.
         "job": "eval",
         "data": outputs.data.name,
         "split": split,

@@ -32,8 +32,8 @@ def score_run(
 ) -> tuple[RunMetrics, dict[str, Outputs]]:
     """Calibrate a trained model, and score it on the held-out splits. Every rank calls this."""
     trained, outputs = named_counts(splits["train"]), {}
-    metrics: RunMetrics = {  # type: ignore[typeddict-item]  # Optional keys are added below.
-        **describe_run(run),
+    metrics: RunMetrics = {
+        **describe_run(run),  # type: ignore[typeddict-item]  # The optional keys come later.
         "job": "train",
         "inferred_contexts": has_inferred_contexts(splits["train"]),
         "train": {"count": len(splits["train"]), "groups": trained},

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dctvision.base.console import notice
 from dctvision.checks.duplicates import find_copies
 from dctvision.checks.lookalikes import find_lookalikes
 from dctvision.checks.thumbnails import thumbnails
@@ -25,6 +26,8 @@ def earlier_uses(run: Run, data: Dataset, threads: int | None) -> Array:
     """
     own, recorded, found = run.data(), run.digests(), digests(data)
     splits = own.column("split") if own.has_splits else np.full(len(own), "train")
+    if "sha256" not in own.column_names and (recorded == b"").any():
+        notice("This run did not record its images, and some have gone, so those count as new.")
     uses, strangers = np.full(len(data), NEW, object), ~np.isin(found, recorded) & (found != b"")
     for split in ("val", "train"):
         uses[np.isin(found, recorded[splits == split]) & (found != b"")] = split
