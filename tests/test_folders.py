@@ -93,9 +93,10 @@ def test_a_held_out_class_may_differ_in_case(tmp_path):
     assert (data.classes, data.labels.tolist()) == (["cat", "dog"], [0, 0, 1, 1])
 
 
-def test_no_advice_leads_to_training_on_a_split_with_an_unknown_name(tmp_path):
+@pytest.mark.parametrize("tops", [("train", "later"), ("tr", "te")])
+def test_no_advice_leads_to_training_on_a_split_with_an_unknown_name(tmp_path, tops):
     with pytest.raises(dv.InputError, match="pass the training folder alone"):
-        dv.Dataset(tree(tmp_path, *pets("train", "later")))
+        dv.Dataset(tree(tmp_path, *pets(*tops)))
 
 
 @pytest.mark.parametrize("layout", [None, "leaf"])

@@ -139,7 +139,8 @@ def _guess_layout(
     if is_nico and len(varying) <= 3 and any(level <= _NICO_SUPERCLASSES for level in above):
         return "/".join(["superclass", "class", "context"][-len(varying) :])
     tops = sorted(str(name) for name in names[varying[0]])
-    if any(split_called(name) == "train" for name in tops) and len(tops) <= _MOST_SPLITS:
+    has_train = any(split_called(name) == "train" or name.lower() == "tr" for name in tops)
+    if has_train and len(tops) <= _MOST_SPLITS:
         raise InputError(
             f"{root} has the folders {some(tops)}, and only one is named like a split. If the"
             " others are held out, pass the training folder alone, and give them to `dctvision"

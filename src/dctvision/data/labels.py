@@ -17,6 +17,7 @@ _SCIENTIFIC = re.compile(r"-?\d(\.\d+)?[eE]\+0\d", re.ASCII)
 _FRACTION = re.compile(
     r"[$€£]?[+-]?(\d*[.,]\d*[1-9]\d*([eE][+-]?\d+)?|[\d.]+[eE]-\d+)( ?(%|[a-z]{1,2}))?"
 )
+_BOOKKEEPING = re.compile(r".+\.path|__.+__")  # Columns that Hugging Face and pandas add.
 _GAPS = frozenset(["nan", "n/a", "#n/a", "<na>", "null"])
 _MOST_GRADES = 20  # Grades such as 0, 0.5 and 1 are classes.
 _MOST_NUMBERED_CLASSES = 1000
@@ -29,6 +30,8 @@ def usual_label(sheet: Sheet) -> str | None:
         if titles:
             first = sheet.columns[titles[0]]
             if rivals := [t for t in titles[1:] if not sheet.columns[t].matches(first)]:
+                if "cls" in titles:  # WebDataset's own word, beside whatever its JSON holds.
+                    return "cls"
                 raise InputError(
                     f"{sheet.name}: either {titles[0]!r} or {rivals[0]!r} could be the label. Say"
                     " which with --label, or pass --label none."
@@ -42,11 +45,24 @@ def lone_label(sheet: Sheet) -> str | None:
     if len(sheet.columns) != 1:
         return None
     [(title, column)] = sheet.columns.items()
-    is_classes = 1 < len(column.names) <= len(sheet) / 2 and all(map(str.strip, column.names))
-    if not is_classes or NOT_LABEL_WORDS.intersection(words(title)) or is_measured(column):
+    if NOT_LABEL_WORDS.intersection(words(title)) or not _holds_classes(column):
         return None
     notice(f"{sheet.name}: taking {title!r} as the label, as there is no other column.")
     return title
+
+
+def stored_label(sheet: Sheet) -> str | None:
+    """In shards, the only column, or else WebDataset's `txt` if it holds classes, not captions."""
+    if "txt" in sheet.columns and _holds_classes(sheet.columns["txt"]):
+        notice(f"{sheet.name}: taking 'txt' as the label, as its texts recur.")
+        return "txt"
+    return lone_label(sheet.without(*filter(_BOOKKEEPING.fullmatch, sheet.columns)))
+
+
+def _holds_classes(column: Column) -> bool:
+    names = column.names
+    is_few = 1 < len(names) <= len(column.codes) / 2
+    return is_few and all(map(str.strip, names)) and not is_measured(column)
 
 
 def one_hot_label(sheet: Sheet) -> Column | None:

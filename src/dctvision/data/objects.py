@@ -26,6 +26,7 @@ from dctvision.sources.paths import Paths, PathsBuilder
 from dctvision.sources.records import hugging_face_records
 
 _BYTES = (bytes, bytearray, memoryview)
+_MOST_DIGEST_BYTES = 64  # Bytes as short as this are a hash or an id, and no image.
 
 
 def read_object(source: Any, choices: Choices) -> tuple[str, Table]:
@@ -72,7 +73,8 @@ def _read_image_folder(
 def _columns(source: Any) -> Mapping[Any, Sequence[Any]] | None:
     """The columns of a table of pandas, Polars or Arrow, or of a dict."""
     if _is_from(source, "pandas") and hasattr(source, "columns"):
-        frame = source.reset_index() if any(source.index.names) else source
+        levels = [name for name in source.index.names if name and name not in source.columns]
+        frame = source.reset_index(levels) if levels else source
         return {t: c.astype(object).where(c.notna(), None).tolist() for t, c in frame.items()}
     if _is_from(source, "polars") and hasattr(source, "columns"):
         return source.to_dict(as_series=False)
@@ -106,7 +108,7 @@ def _images_in(item: Any) -> Iterable[Any]:
 def _read_columns(name: str, columns: Mapping[Any, Sequence[Any]], choices: Choices) -> Table:
     """Relative paths start at the working directory, unless `images` names another."""
     choices.refuse(f"{name} has columns", "layout")
-    stored = next((t for t, values in columns.items() if values and _is_stored(values[0])), None)
+    stored = _stored_title(columns)
     if stored is None:
         sheet = sheet_of_columns(name, columns)
         for value in (
@@ -116,7 +118,7 @@ def _read_columns(name: str, columns: Mapping[Any, Sequence[Any]], choices: Choi
                 raise _unusable(value)
         return manifest_table(sheet, os.getcwd(), choices, [])
     choices.refuse(f"{name} holds the images themselves", "images")
-    paths = _paths([_image_of(value) for value in columns[stored]])
+    paths = _paths([_image_of(value) or b"" for value in columns[stored]])
     sheet = sheet_of_columns(name, {t: values for t, values in columns.items() if t != stored})
     roles = assign_roles(replace(sheet, rows=np.arange(len(paths))), choices)
     return roles.table(paths.take(roles.sheet.rows))
@@ -126,9 +128,17 @@ def _image_of(value: Any) -> Any:
     return value.get("bytes") or value.get("path") if isinstance(value, Mapping) else value
 
 
-def _is_stored(value: Any) -> bool:
-    """An image's bytes, or Hugging Face's `{"bytes": ..., "path": ...}`."""
-    return isinstance(value, _BYTES) or (isinstance(value, Mapping) and "bytes" in value)
+def _stored_title(columns: Mapping[Any, Sequence[Any]]) -> Any:
+    """The column of images' bytes, or of Hugging Face's `{"bytes": ..., "path": ...}`."""
+    sizes = {}
+    for title, values in columns.items():
+        first = next((value for value in values if value is not None), None)
+        if isinstance(first, Mapping) and "bytes" in first:
+            return title
+        if isinstance(first, _BYTES):
+            sizes[title] = sum(len(value) for value in values if value) / len(values)
+    title = max(sizes, key=sizes.__getitem__, default=None)
+    return title if sizes.get(title, 0) > _MOST_DIGEST_BYTES else None
 
 
 def _paths(images: Sequence[Any]) -> Paths:

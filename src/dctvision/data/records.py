@@ -1,6 +1,9 @@
 """Labels, splits and columns from WebDataset shards, Parquet files and Hugging Face data sets."""
 
+import os
+import re
 from dataclasses import replace
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -8,11 +11,14 @@ from dctvision.base.console import notice
 from dctvision.data.choices import Choices
 from dctvision.data.roles import assign_roles
 from dctvision.data.sheet import Sheet
-from dctvision.data.split_names import split_called, split_in, words
+from dctvision.data.split_names import rest_of, split_called, split_in, words
 from dctvision.data.table import Column, Table, bare, some
 from dctvision.sources.records import Cells, Records
 
 _MOST_OTHER_SETS = 3  # With more names than this, shards are named after classes: `test_tube.tar`.
+_PARTITION = re.compile(r"([^/=]+)=([^/]*)/")
+_SERIAL = re.compile(r"-\d+-of-\d+[^/]*$")  # The Hub may add a hash, which differs in each shard.
+_PLACE = re.compile(r"0|[1-9][0-9]{0,4}")
 
 
 def records_table(name: str, records: Records, choices: Choices) -> Table:
@@ -24,14 +30,16 @@ def records_table(name: str, records: Records, choices: Choices) -> Table:
         for title, cells in records.columns.items()
     }
     declared = frozenset(title for title, cells in records.columns.items() if cells.declared)
-    sheet = Sheet(name, columns, np.arange(len(records.paths)), declared)
-    sheet = _with_splits(sheet, Column(records.shards.codes, records.shards.texts))
-    roles = assign_roles(sheet, choices, allow_gaps=True)
+    shards = Column(records.shards.codes, records.shards.texts)
+    sheet = Sheet(name, _partitions(shards) | columns, np.arange(len(records.paths)), declared)
+    roles = assign_roles(_with_splits(sheet, shards), choices, allow_gaps=True)
     is_whole = len(roles.sheet) == len(records.paths)
     table = roles.table(records.paths if is_whole else records.paths.take(roles.sheet.rows))
-    is_one_split = "split" in table.columns and len(table.columns["split"].names) == 1
+    if "split" not in table.columns or len(table.columns["split"].names) > 1:
+        return table
+    table = _numbered_by_cls(table)
     # Whoever passes the shards of one split means all of them, as with one split's folder.
-    return table.with_column("split", None) if is_one_split and not choices.split else table
+    return table if choices.split else table.with_column("split", None)
 
 
 def _only_shares_a_name(title: str, cells: Cells, choices: Choices) -> bool:
@@ -41,13 +49,20 @@ def _only_shares_a_name(title: str, cells: Cells, choices: Choices) -> bool:
     return bare(title) == "context" and "" in cells.texts and choices.context != title
 
 
+def _partitions(shards: Column) -> dict[str, Column]:
+    """Spark and Arrow move a column's values into the names of folders, as in `label=cat/`."""
+    found = [dict(_PARTITION.findall(shard)) for shard in shards.names]
+    return {
+        title: Column.of([unquote(each.get(title, "")) for each in found], shards.codes)
+        for title in dict.fromkeys(title for each in found for title in each)
+        if title != "split"
+    }
+
+
 def _with_splits(sheet: Sheet, shards: Column) -> Sheet:
     """The shards' names give the splits, unless they give only one and a column says more."""
-    splits = [_split_of(shard) for shard in shards.names]
-    others = [shard for shard, split in zip(shards.names, splits, strict=True) if not split]
-    is_by_class = len({tuple(words(shard)) for shard in others}) > _MOST_OTHER_SETS
-    titles = sheet.titled(["split"])
-    if not any(splits) or is_by_class or (titles and len(set(splits)) == 1):
+    splits, titles = _splits_of(shards.names), sheet.titled(["split"])
+    if not any(splits) or (titles and len(set(splits)) == 1):
         return sheet
     default = "" if "train" in splits else "train"
     column = Column.of([split or default for split in splits], shards.codes)
@@ -55,9 +70,34 @@ def _with_splits(sheet: Sheet, shards: Column) -> Sheet:
     sheet = replace(sheet, columns=columns | {"split": column})
     if "" not in column.names:
         return sheet
+    others = [shard for shard, split in zip(shards.names, splits, strict=True) if not split]
     notice(f"Leaving out the shards of {sheet.name} that are in no split: {some(others, 3)}")
     return sheet.take(column.codes != column.names.index(""))
 
 
-def _split_of(shard: str) -> str:
-    return next(filter(None, map(split_in, reversed(shard.split("/")))), "")
+def _splits_of(shards: list[str]) -> list[str]:
+    """Each shard's split, or nothing. Shards that are named after classes have none."""
+    names = [_SERIAL.sub("", shard) for shard in shards]
+    shared = len(os.path.commonprefix([words(name) for name in names]))  # noqa: RUF071
+    splits = [_split_of(name, shared) for name in names]
+    kinds = {(rest_of(name), split) for name, split in zip(names, splits, strict=True)}
+    is_paired = any((rest, "train") in kinds for rest, split in kinds if split in ("val", "test"))
+    is_by_class = not is_paired and sum(not split for _, split in kinds) > _MOST_OTHER_SETS
+    return [""] * len(shards) if is_by_class else splits
+
+
+def _split_of(shard: str, shared: int) -> str:
+    """The first words, which all shards share, may sound like a split too: `dev-kit-test.tar`."""
+    parts = [*reversed(shard.split("/")), " ".join(words(shard)[shared:])]
+    return next(filter(None, map(split_in, parts)), "")
+
+
+def _numbered_by_cls(table: Table) -> Table:
+    """`cls` is a class's place in the whole data set's list, even if this split lacks some."""
+    labels, cls = table.columns.get("label"), table.extras.get("cls")
+    if not (labels and cls and all(map(_PLACE.fullmatch, labels.names))):
+        return table
+    if set(labels.names) != set(cls.values().tolist()):
+        return table
+    places = range(max(map(int, labels.names)) + 1)
+    return table.with_column("label", labels.renamed(list(map(str, places))))

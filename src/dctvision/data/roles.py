@@ -50,7 +50,10 @@ def assign_roles(
     label, advice = _label_title(sheet, rest, choices, path)
     if label is not None:
         kept = _labelled(sheet, label, splits, allow_gaps)
-        sheet, splits = (sheet, splits) if kept.all() else (sheet.take(kept), _taken(splits, kept))
+        if len(kept) and not kept.any():
+            label, advice = None, f"Its column {label!r} holds only -1, or nothing."
+        elif not kept.all():
+            sheet, splits = sheet.take(kept), _taken(splits, kept)
     found = {"split": splits, "context": _names(sheet, context, "context") if context else None}
     if label is not None:
         found["label"] = _classes(sheet, label, choices)
@@ -107,8 +110,8 @@ def _label_title(
     if choices.ignores("label"):
         return None, ""
     title = labels.usual_label(sheet.without(path))
-    if title is None and path not in (None, "path"):
-        title = labels.lone_label(rest)
+    if title is None and path != "path":
+        title = labels.lone_label(rest) if path else labels.stored_label(rest)
     if title is None:
         titles = some(list(rest.columns))
         return None, f"Say which column holds them with --label: {titles}." if titles else ""
@@ -167,12 +170,15 @@ def _labelled(sheet: Sheet, title: str, splits: Column | None, allow_gaps: bool)
     """Which rows to keep. Contests publish their test split without its labels."""
     column = sheet.columns[title]
     is_empty = np.array([not name.strip() for name in column.names], bool)[column.codes]
-    if not allow_gaps:
-        codes = splits.codes if splits else np.zeros(len(sheet), int)
-        is_empty &= ~np.isin(codes, codes[~is_empty])
-    if is_empty.all():
-        return np.ones(len(sheet), bool)
-    if is_empty.any():
+    codes = splits.codes if splits else np.zeros(len(sheet), int)
+    if allow_gaps:
+        # Shards say -1 for no label. Where it shares a split with other labels, it is a class.
+        is_minus_one = np.array([name == "-1" for name in column.names], bool)[column.codes]
+        if not np.isin(codes[is_minus_one], codes[~is_minus_one]).any():
+            is_empty |= is_minus_one
+    else:
+        is_empty &= ~np.isin(codes, codes[~is_empty]) & ~is_empty.all()
+    if is_empty.any() and not is_empty.all():
         notice(f"Leaving out {is_empty.sum():,} images of {sheet.name} that have no label.")
     return ~is_empty
 

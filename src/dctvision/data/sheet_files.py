@@ -26,7 +26,8 @@ from dctvision.data.titles import PATH_TITLES
 from dctvision.sources.files import open_file
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ZIP_START = b"PK\x03\x04"
+_WORKBOOK_STARTS = (_ZIP_START, b"\xd0\xcf\x11\xe0")
 _DELIMITERS = ",;\t"
 _MOST_TITLE_ROWS = 20
 _MOST_CELL_CHARACTERS = 1 << 24  # The masks of segmentation contests pass csv's own 131,072.
@@ -38,6 +39,8 @@ _NICO_TITLES = ["path", "label", "context", "superclass"]
 def read_sheet(location: str) -> Sheet:
     with open_file(location) as file:
         start = file.read(4)
+        if start == _ZIP_START and not location.lower().endswith((".csv", ".tsv", *WORKBOOKS)):
+            raise InputError(f"{location} is a zip, and is read as one if its name ends in .zip.")
         if start.startswith(_WORKBOOK_STARTS) or location.lower().endswith(WORKBOOKS):
             raise InputError(
                 f"{location} is a workbook, not a CSV file. Save its sheet as 'CSV UTF-8'."
