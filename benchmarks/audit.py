@@ -120,6 +120,7 @@ def scale(
     counts: tuple[int, ...] = (10_000, 100_000, 1_000_000), width: int = 192, classes: int = 100
 ):
     """Gaussian classes with 5% of their labels flipped."""
+    ours(np.random.default_rng(0).random((3000, 8)), np.arange(3000) % 2)  # Start the libraries.
     for count in counts:
         rng = np.random.default_rng(0)
         truth = rng.integers(0, classes, count)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import TINY, encode, picture, save, upright
-from PIL import Image, ImageDraw, ImageEnhance
+from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 import dctvision as dv
 
@@ -150,3 +150,17 @@ def test_a_run_says_what_it_left_out(tmp_path):
     assert max(int(Path(path).stem) for path in trained.paths) < 18
     assert metrics["splitting"]["left_out"] == {"train": 6, "val": 0}
     assert "6 training images are copies" in (tmp_path / "run/report.html").read_text()
+
+
+def test_augmented_copies_are_left_out_unless_they_have_another_label(tmp_path):
+    root = tmp_path / "data"
+    fill(root, "train", range(20)), fill(root, "test", range(20, 40))
+    turns = ["FLIP_LEFT_RIGHT", "FLIP_TOP_BOTTOM", "ROTATE_90", "ROTATE_180", "ROTATE_270"]
+    for n, turn in zip(range(20, 30, 2), turns, strict=True):
+        save(root / f"train/a/{turn}.jpg", picture(64, 64, n).transpose(Image.Transpose[turn]))
+    save(root / "train/a/grey.jpg", picture(64, 64, 30).convert("L"))
+    save(root / "train/b/opposite.jpg", ImageOps.mirror(picture(64, 64, 32)))
+    assert set(split(root, tmp_path / "s.csv")[1]) == {
+        "opposite.jpg",
+        *(f"{n}.jpg" for n in range(40)),
+    }

@@ -1,4 +1,4 @@
-"""Finding copies of a picture: the same bytes, or the picture saved again at another size."""
+"""Finding copies of a picture: the same bytes, or the picture resized, turned or saved again."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dctvision.checks.lookalikes import find_lookalikes
-from dctvision.checks.scenes import true_copies
+from dctvision.checks.lookalikes import ALTERATIONS, find_altered, find_lookalikes
+from dctvision.checks.scenes import are_distinctive, true_copies
 from dctvision.checks.thumbnails import thumbnails
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
@@ -21,10 +21,17 @@ class Copies:
 
     digests: Array
     readable: Array
+    is_mirrored: Array
+    """Whether another row of its class holds its mirror image."""
     likeness: Likeness
 
     def take(self, rows: Array) -> "Copies":
-        return Copies(self.digests[rows], self.readable[rows], self.likeness.take(rows))
+        return Copies(
+            self.digests[rows],
+            self.readable[rows],
+            self.is_mirrored[rows],
+            self.likeness.take(rows),
+        )
 
     def sha256(self, rows: Array) -> Iterator[str]:
         for digest in self.digests[rows].tolist():  # NumPy drops the zeros at the end.
@@ -43,7 +50,15 @@ def find_copies(data: Dataset, **options: Any) -> Copies:
     distinct = rows[np.unique(found[rows], return_index=True)[1]]
     alike, brightness = find_lookalikes(small[distinct]), small["luma"].sum(1)[distinct]
     copies = true_copies(data.subset(distinct), alike, brightness, **options)
-    pictures = components(len(data), same_bytes, distinct[copies])
+    altered = _altered(data, small, distinct[are_distinctive(alike, len(distinct))])
+    pictures = components(len(data), same_bytes, distinct[copies], *altered.values())
     scenes = components(len(data), same_bytes, distinct[alike.same])
     files = np.ascontiguousarray(found).view("<u8")[::4].astype(np.uint64)
-    return Copies(found, readable, Likeness(files, pictures, scenes))
+    is_mirrored = np.isin(np.arange(len(data)), altered["mirrored"])
+    return Copies(found, readable, is_mirrored, Likeness(files, pictures, scenes))
+
+
+def _altered(data: Dataset, small: Array, rows: Array) -> dict[str, Array]:
+    """For each alteration, (2, pairs) of `rows`. Under another label it makes another picture."""
+    found = {name: rows[find_altered(small[rows], name)] for name in ALTERATIONS}
+    return {name: pairs[:, np.equal(*data.labels[pairs])] for name, pairs in found.items()}

@@ -69,7 +69,9 @@ class Inspection:
         self.pictures = components(len(firsts), np.stack([derived.parts, derived.wholes]))[first]
         """A number per row, shared by all copies of a picture, cropped and mirrored ones too."""
         self.is_cropped = np.isin(first, derived.parts[derived.is_cropped])
-        self._is_mirrored = np.isin(first, derived.parts[derived.is_mirrored])
+        self._is_mirrored = (
+            np.isin(first, derived.parts[derived.is_mirrored]) | self.copies.is_mirrored
+        )
 
     def paths(self, rows: Array) -> list[str]:
         return list(self.data.paths.take(rows))

@@ -1,5 +1,6 @@
 """Finding the pairs of thumbnails that look alike, in time that grows with their number."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,13 @@ _CHUNK = 1 << 14
 _MOST_RMS, _MOST_PEAK, _MOST_LEVELS, _MOST_CHROMA_LEVELS, _MOST_GAIN = 0.12, 0.6, 30, 8, 1.3
 _MOST_SIMILAR_RMS = 0.7
 _LEAST_CONTRAST = 2.0
+ALTERATIONS: dict[str, Callable[[Array], Array]] = {  # What augmentation does to a plane.
+    "mirrored": lambda plane: plane[..., ::-1],
+    "upside down": lambda plane: plane[..., ::-1, :],
+    "half turn": lambda plane: plane[..., ::-1, ::-1],
+    "quarter turn": lambda plane: np.rot90(plane, axes=(-2, -1)),
+    "grey": lambda plane: plane,
+}
 
 
 class Lookalikes(NamedTuple):
@@ -32,7 +40,22 @@ class Lookalikes(NamedTuple):
 
 
 def find_lookalikes(thumbnails: Array) -> Lookalikes:
-    pairs = _neighbours(thumbnails["luma"])
+    return _sorted_out(thumbnails, _neighbours(thumbnails["luma"]))
+
+
+def find_altered(thumbnails: Array, alteration: str) -> Array:
+    """(2, pairs) that look the same once the second has had one of the `ALTERATIONS`."""
+    count, change, altered = len(thumbnails), ALTERATIONS[alteration], thumbnails.copy()
+    altered["luma"] = change(thumbnails["luma"].reshape(count, SIDE, SIDE)).reshape(count, SIDE**2)
+    altered["chroma"] = change(thumbnails["chroma"].reshape(count, 2, 4, 4)).reshape(count, 32)
+    altered["chroma"] *= alteration != "grey"
+    both = np.concatenate([thumbnails, altered])
+    first, second = pairs = _neighbours(both["luma"])
+    is_across = (first < count) & (second >= count) & (second != first + count)
+    return _sorted_out(both, pairs[:, is_across]).same - np.array([[0], [count]])
+
+
+def _sorted_out(thumbnails: Array, pairs: Array) -> Lookalikes:
     parts = np.array_split(pairs, pairs.shape[1] // _CHUNK + 1, axis=1)
     same, similar = np.concatenate([_compare(thumbnails[part]) for part in parts], axis=1)
     return Lookalikes(pairs[:, same], pairs[:, similar])

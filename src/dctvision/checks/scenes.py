@@ -39,6 +39,11 @@ def true_copies(data: Dataset, found: Lookalikes, brightness: Array, **options: 
     return np.hstack([found.same[:, ~in_doubt], twins[:, np.equal(*looks[twins])]])
 
 
+def are_distinctive(found: Lookalikes, count: int) -> Array:
+    """Whether each picture has a layout of its own, rather than that of a crowd."""
+    return _sharing(components(count, found.similar)) < _CROWD
+
+
 def _formats(data: Dataset, wanted: Array) -> Array:
     """A number per row. Those `wanted` share one if they have the same size and quantisation."""
     formats, rows = np.arange(len(data)), np.flatnonzero(wanted)

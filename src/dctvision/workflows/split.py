@@ -98,7 +98,7 @@ def split(
     Returns each split's counts by class and context, and the dominant ratios achieved.
     """
     chosen = SplitSettings.load(settings, **options)
-    source = open_data(data, chosen).require_labels()
+    source = open_data(data, chosen).require_classes()
     file = claim_manifest(out, overwrite, source, settings)
     has_test = chosen.is_biased or chosen.carves_test or len(source.rows_of("test"))
     if not has_test and chosen.test_share != 0:
