@@ -21,6 +21,7 @@ from dctvision.data.dataset import Dataset
 from dctvision.report.audit import audit_alarms, write_audit_page
 from dctvision.scores.non_iid import measure_shift
 from dctvision.settings.checks import AuditSettings
+from dctvision.settings.framing import FramingSettings
 from dctvision.splits.supplied import units_in_several_splits
 from dctvision.training.feeding import Feeder
 from dctvision.training.run import FORMAT, REPORT
@@ -51,7 +52,7 @@ def audit(
 
 def _audit(source: Dataset, chosen: AuditSettings, folder: Path | None) -> AuditResult:
     result = _no_findings(source)
-    view = choose_view(chosen, chosen.chosen(), source).settings
+    view = choose_view(FramingSettings.part_of(chosen), chosen.chosen(), source).settings
     needs_model = chosen.features or (chosen.ni and _sides(source))
     feeder = _extractor(chosen, view) if needs_model else None
     loading = {"threads": chosen.threads, "failures": result["unreadable"]}
