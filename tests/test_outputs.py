@@ -97,8 +97,8 @@ def test_a_kill_during_the_exchange_is_made_good(tmp_path, monkeypatch):
                 save(folder / name, text.encode())
 
     write("old", others=["report.html", "cleaned.csv"])
-    move_in, calls = outputs._move_in, iter([1, 0])
-    monkeypatch.setattr(outputs, "_move_in", lambda *a: 1 / next(calls, 1) and move_in(*a))
+    move_in, calls = outputs.move_in, iter([1, 0])
+    monkeypatch.setattr(outputs, "move_in", lambda *a, **k: 1 / next(calls, 1) and move_in(*a, **k))
     with pytest.raises(ZeroDivisionError):
         write("new", others=["report.html"])
     with pytest.raises(dv.InputError, match="already holds"), claim_folder(tmp_path, AUDIT, False):

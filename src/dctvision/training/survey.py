@@ -1,7 +1,7 @@
 """Choosing the framing from a sample of the pictures in hand."""
 
 import io
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -10,26 +10,22 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from dctvision.base.console import progress
 from dctvision.base.errors import ImageError, InputError
 from dctvision.common.arrays import Array
-from dctvision.common.seeds import permutation, place_in_group
+from dctvision.common.seeds import permutation
 from dctvision.data.dataset import Dataset
 from dctvision.jpeg.other_formats import deep_samples
-from dctvision.loading.loader import Loader
 from dctvision.settings.framing import Fit, FramingSettings
 from dctvision.settings.training import TrainSettings
 from dctvision.training import mirrors
-from dctvision.training.descriptors import THUMBNAIL_PX, textures
 from dctvision.training.levels import Levels, choose_levels, some_values
+from dctvision.training.samples import SAMPLE, Thumbnails, are_ends_telling, sample_rows
 from dctvision.transforms.crop import Crop
 from dctvision.transforms.policy import make_policy
 
-_SAMPLE, _LEAST_PER_CLASS, _MOST_PER_CLASS = 600, 12, 100
-_MOST_DEEP = 200  # These are decoded whole.
+_LEAST_DEEP, _MOST_DEEP = 12, 200  # These are decoded whole.
 _LONG = 1.85  # Just beyond 16:9. A centre crop keeps 41% of such a picture.
 _WIDE = 1.55  # Just beyond 3:2. Up to `_LONG`, a picture is cropped unless its ends matter.
-_LEAST_GAIN = 0.15  # Of accuracy.
 _LONG_SHARE = 0.1
 _MOST_PADDED = 3  # A longer picture would be mostly padding.
 _WHOLE_MIN_AREA = 0.9
@@ -54,11 +50,11 @@ def choose_framing(
 
     `failures` has the unreadable files that were named already, and gains the others.
     """
-    thumbnails = partial(_Thumbnails, train, threads=settings.threads, failures=failures)
+    thumbnails = partial(Thumbnails, train, threads=settings.threads, failures=failures)
 
     def ends_matter(levels: Levels | None) -> bool:
         centre = Crop(center=settings.center_crop, levels=levels)
-        return _ends_matter(
+        return are_ends_telling(
             thumbnails(crop=_whole(levels)), thumbnails(crop=centre), len(train.classes)
         )
 
@@ -86,7 +82,7 @@ def choose_view(
     ends_matter: Callable[[Levels | None], bool] = lambda _: False,
 ) -> Choice:
     """Choose `fit`, `center_crop` and `levels`. Only `ends_matter` needs labels."""
-    ratios, deep = _look_at(data.subset(_sample(data, range(len(data.classes)))))
+    ratios, deep = _look_at(data.subset(sample_rows(data, range(len(data.classes)))))
     if settings.levels and not (deep or _has_deep_samples(data)):
         raise InputError(f"--levels scales 16-bit and float pictures, and {data.name} has none.")
     fit, levels, why = settings.fit, settings.levels or choose_levels(deep), ""
@@ -107,17 +103,9 @@ def _whole(levels: Levels | None) -> Crop:
     return Crop(center=1, stretch=True, levels=levels)
 
 
-def _sample(data: Dataset, classes: Sequence[int]) -> Array:
-    """The rows of the same number of each class, so that a rare class counts too."""
-    if not classes:
-        return np.sort(permutation(len(data), 0)[:_SAMPLE])
-    each = np.clip(_SAMPLE // len(classes), _LEAST_PER_CLASS, _MOST_PER_CLASS)
-    return np.flatnonzero(np.isin(data.labels, classes) & (place_in_group(data.labels, 0) < each))
-
-
 def _look_at(data: Dataset) -> tuple[Array, list[Array]]:
     """Each picture's long side over its short one, and values from those deeper than 8 bits."""
-    source, rows = data.source, np.sort(permutation(len(data), 0)[:_SAMPLE])
+    source, rows = data.source, np.sort(permutation(len(data), 0)[:SAMPLE])
     for_levels = set(permutation(len(rows), 0)[:_MOST_DEEP].tolist())
     ratios, deep = list[float](), list[Array]()
     with source.reading(rows):
@@ -126,7 +114,7 @@ def _look_at(data: Dataset) -> tuple[Array, list[Array]]:
                 content = source.read(row)  # The loader names the files that fail.
                 size = Image.open(io.BytesIO(content)).size
                 ratios.append(max(size) / max(min(size), 1))
-                wanted = place in for_levels or len(deep) < _LEAST_PER_CLASS
+                wanted = place in for_levels or len(deep) < _LEAST_DEEP
                 if wanted and (samples := deep_samples(content)) is not None:
                     deep.append(some_values(samples))
     return np.array(ratios), deep
@@ -152,55 +140,6 @@ def _has_deep_samples(data: Dataset) -> bool:
                 if deep_samples(source.read(row)) is not None:
                     return True
     return False
-
-
-def _ends_matter(whole: "_Thumbnails", centre: "_Thumbnails", classes: int) -> bool:
-    """Whether classes are much easier to tell from whole pictures than from their centres."""
-    (seen, labels), (cropped, _) = whole(range(classes)), centre(range(classes))
-    with_ends, without = (_is_right(textures(each), labels) for each in (seen, cropped))
-    gained, lost = np.sum(with_ends & ~without), np.sum(without & ~with_ends)
-    is_large = gained - lost >= _LEAST_GAIN * len(labels)
-    return is_large and mirrors.beyond_chance(gained, gained + lost)
-
-
-def _is_right(features: Array, labels: Array) -> Array:
-    """For each row, whether ridge regression on all the others gives its label."""
-    scaled = (features - features.mean(0)) / features.std(0).clip(1e-6)
-    spread = scaled.T @ scaled + len(labels) * np.eye(scaled.shape[1])
-    weights = np.linalg.solve(spread, scaled.T)
-    targets = labels[:, None] == np.unique(labels)
-    targets = targets - targets.mean(0)
-    leverage = np.einsum("nf,fn->n", scaled, weights)[:, None]
-    scores = scaled @ (weights @ targets) - leverage * targets
-    return np.unique(labels)[scores.argmax(1)] == labels
-
-
-class _Thumbnails:
-    """A `mirrors.Sample` that reads each picture once. Options are a loader's."""
-
-    def __init__(self, data: Dataset, **options: Any) -> None:
-        fixed = {"index": False, "shard": False, "skip_errors": True, "with_rows": True}
-        self._data = data
-        self._options: dict[str, Any] = options | fixed | {"output": "rgb"}
-        self._pictures: dict[int, Array] = {}
-        self._tried: set[int] = set()
-
-    def __call__(self, classes: Sequence[int]) -> tuple[Array, Array]:
-        rows = _sample(self._data, classes).tolist()
-        if new := [row for row in rows if row not in self._tried]:
-            self._read(np.array(new))
-        if not (rows := [row for row in rows if row in self._pictures]):
-            raise InputError(f"None of a sample of the images in {self._data.name} can be read.")
-        return np.stack([self._pictures[row] for row in rows]), self._data.labels[rows]
-
-    def _read(self, rows: Array) -> None:
-        self._tried.update(rows.tolist())
-        loader = Loader(self._data.subset(rows), 32, THUMBNAIL_PX, **self._options)
-        with progress("Looking at the pictures", len(rows)) as advance:
-            for pixels, _, places in loader:
-                done = rows[places.numpy()].tolist()
-                self._pictures.update(zip(done, pixels.numpy(), strict=True))
-                advance(len(done))
 
 
 def _without_turns(settings: TrainSettings) -> dict[str, Any]:

@@ -15,9 +15,10 @@ from numpy.lib import format as npy
 
 from dctvision.base.console import notice
 from dctvision.base.errors import InputError
+from dctvision.base.folders import locked
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
-from dctvision.workflows.outputs import claim_file, locked
+from dctvision.workflows.outputs import claim_file
 
 _MARK = "embedding_id"  # A column that shows the manifest is ours, and what the array was made of.
 _SYNC_SECONDS = 10

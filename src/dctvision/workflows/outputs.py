@@ -5,18 +5,16 @@ We replace and delete only what we wrote, never an input, and only once the repl
 
 import os
 import re
-import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from dctvision.base.console import notice
 from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath, read_json
+from dctvision.base.folders import LOCK, delete_files, delete_tree, locked, move_in
 from dctvision.base.ranks import is_first_rank
 from dctvision.data.dataset import Dataset
 
@@ -27,7 +25,6 @@ _BEGINNINGS = {  # Users may well give these names to files of their own, inside
     "table.csv": rb"method,.* half-width",
 }
 _PARTIAL = ".[0-9]*.partial.*"  # What `replacing` leaves behind if it is killed.
-_LOCK = ".dctvision-lock"
 _STAGED = ".dctvision-replacement"  # Where a replacement grows, beside what it will replace.
 _MOVING = ".dctvision-moving"  # The same folder, once the old output has gone.
 
@@ -160,27 +157,27 @@ def claim_folder(
         return
     with locked(folder):
         staged = folder / _STAGED
-        _delete([file for each in (folder, staged) for file in each.glob(_PARTIAL)], folder)
-        _move_in(folder, kind)
+        delete_files([file for each in (folder, staged) for file in each.glob(_PARTIAL)], folder)
+        move_in(folder / _MOVING, last=kind.sign)
         begun = _begun(folder, kind, resume) if resume is not None else None
         if begun == folder:
             yield folder
             return
         if begun is None:
             check_folder(folder, kind, overwrite, inputs)
-            _delete_tree(staged)
+            delete_tree(staged)
             if kind.resumable and not kind.is_in(folder):
                 yield folder
                 return
             staged.mkdir()
         try:
             yield staged
-            _delete(kind.written(folder), folder)
+            delete_files(kind.written(folder), folder)
             staged.rename(folder / _MOVING)
-            _move_in(folder, kind)
+            move_in(folder / _MOVING, last=kind.sign)
         finally:
             if not (kind.resumable and kind.is_in(staged)):
-                _delete_tree(staged)
+                delete_tree(staged)
 
 
 def _begun(folder: Path, kind: Kind, asked: Mapping[str, Any]) -> Path | None:
@@ -200,7 +197,7 @@ def _begun(folder: Path, kind: Kind, asked: Mapping[str, Any]) -> Path | None:
 def abandon(folder: Path) -> None:
     """Give up a replacement that cannot be finished, so that the old output is the only one."""
     if folder.name == _STAGED and is_first_rank():
-        _delete_tree(folder)
+        delete_tree(folder)
 
 
 def final_place(folder: Path) -> Path:
@@ -220,7 +217,7 @@ def check_folder(folder: Path, kind: Kind, overwrite: bool, inputs: Inputs = ())
             advice = "--resume, --overwrite" if kind.resumable else "--overwrite"
             raise InputError(f"{folder} already holds {kind.name}. Pass {advice} or another --out.")
     _refuse_strangers(folder, kind)
-    if not overwrite and folder.is_dir() and set(os.listdir(folder)) - {_LOCK, _STAGED}:
+    if not overwrite and folder.is_dir() and set(os.listdir(folder)) - {LOCK, _STAGED}:
         raise InputError(
             f"{folder} already exists. Choose another --out, or pass --overwrite to write beside"
             " the files that it holds."
@@ -248,52 +245,3 @@ def _reads(source: Dataset | StrPath, file: Path) -> bool:
         return source.reads(file)
     source = os.path.expanduser(source)
     return os.path.exists(source) and file.exists() and file.samefile(source)
-
-
-@contextmanager
-def locked(folder: Path, file: str = "") -> Iterator[None]:
-    """Keep other jobs from a folder, or from one file in it. A new folder goes if left empty."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file, where --out needs a folder.")
-    name = folder / f"{_LOCK}{file and '.'}{file}"
-    with ExitStack() as undo:
-        for each in reversed([each for each in (folder, *folder.parents) if not each.exists()]):
-            undo.callback(_if_possible, each.rmdir)
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(name).acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"Another job is writing to {folder / file}.") from None
-        undo.enter_context(lock)
-        undo.callback(_if_possible, name.unlink)
-        yield
-
-
-def _if_possible(action: Callable[[], None]) -> None:
-    with suppress(OSError):
-        action()
-
-
-def _move_in(folder: Path, kind: Kind) -> None:
-    """Move a whole replacement into place. If a job is killed here, the next one finishes it."""
-    moving = folder / _MOVING
-    files = [file for file in moving.rglob("*") if file.is_file()]
-    for file in sorted(files, key=lambda file: file == moving / kind.sign):
-        target = folder / file.relative_to(moving)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        file.replace(target)
-    _delete_tree(moving)
-
-
-def _delete(files: list[Path], folder: Path) -> None:
-    """Also delete the folders below `folder` that this leaves empty."""
-    for file in files:
-        file.unlink()
-        with suppress(OSError):
-            for parent in file.relative_to(folder).parents[:-1]:
-                (folder / parent).rmdir()
-
-
-def _delete_tree(folder: Path) -> None:
-    if folder.exists():
-        shutil.rmtree(folder)

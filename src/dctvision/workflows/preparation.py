@@ -16,7 +16,7 @@ from dctvision.models.classifier import Classifier
 from dctvision.models.registry import published_framing
 from dctvision.settings.base import flag
 from dctvision.settings.training import TrainSettings
-from dctvision.sources.locations import is_url, real
+from dctvision.sources.locations import is_url, real, shown
 from dctvision.training.defaults import settle
 from dctvision.training.methods import find_method, resolve_method
 from dctvision.training.run import Run
@@ -38,7 +38,7 @@ def resolve(chosen: TrainSettings, data: Dataset, flags: Collection[str]) -> Tra
     _check_policy(settings, flags)
     if settings.target_images not in (None, "test"):
         settings = settings.but(target_images=real(str(settings.target_images)))
-    return settings
+    return settings.but(images=shown(settings.images)) if settings.images else settings
 
 
 def _check_policy(settings: TrainSettings, flags: Collection[str]) -> None:

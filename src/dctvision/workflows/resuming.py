@@ -29,7 +29,7 @@ def reopen(folder: Path, chosen: TrainSettings, data: Data | None) -> Run:
     run = Run.open(folder)
     _check_settings(run, chosen)
     given = {key: v for key, v in chosen.chosen().items() if v not in (None, "test")}
-    places = {key: real(given[key]) for key in PLACES & set(given)}
+    places = {"target_images": real(given["target_images"])} if "target_images" in given else {}
     run = replace(run, settings=run.settings.but(**places))
     if data is None and run.is_finished():
         return run
@@ -37,7 +37,8 @@ def reopen(folder: Path, chosen: TrainSettings, data: Data | None) -> Run:
     if data is None or (isinstance(data, str | Path) and real(data) == real(folder / MANIFEST)):
         run = _with_own_images(run)
     else:
-        source = open_data(data, chosen if isinstance(data, Dataset) else run.settings)
+        reading = run.settings.but(images=chosen.images or run.settings.images)
+        source = open_data(data, chosen if isinstance(data, Dataset) else reading)
         run = follow(run, source)
     return on_this_machine(run, chosen)
 
