@@ -27,7 +27,7 @@ def predict(
     blocks = predict_in_blocks(run, paths, quiet=sys.stdout.isatty(), **given(options))
     written, failed = show_predictions(blocks)
     unread = f", and could not read {failed:,}" if failed else ""
-    notice(f"Wrote {written:,} predictions to stdout{unread}.")
+    notice(f"Wrote {written:,} prediction{'s' * (written != 1)} to stdout{unread}.")
     return int(failed > 0)
 
 

@@ -15,7 +15,7 @@ from dctvision.common.arrays import Array
 from dctvision.common.seeds import permutation
 from dctvision.data.dataset import Dataset
 from dctvision.jpeg.other_formats import deep_samples
-from dctvision.settings.framing import Fit, FramingSettings
+from dctvision.settings.framing import Fit, ViewSettings
 from dctvision.settings.training import TrainSettings
 from dctvision.training import mirrors
 from dctvision.training.levels import Levels, choose_levels, some_values
@@ -58,6 +58,8 @@ def choose_framing(
             thumbnails(crop=_whole(levels)), thumbnails(crop=centre), len(train.classes)
         )
 
+    if settings.block_crop:
+        settings = settings.but(fit="crop")
     view = choose_view(settings, given, train, ends_matter)
     chosen, sentences = dict(view.settings), list(view.sentences)
     if settings.freeze:
@@ -76,7 +78,7 @@ def choose_framing(
 
 
 def choose_view(
-    settings: FramingSettings,
+    settings: ViewSettings,
     given: Collection[str],
     data: Dataset,
     ends_matter: Callable[[Levels | None], bool] = lambda _: False,
@@ -86,7 +88,7 @@ def choose_view(
     if settings.levels and not (deep or _has_deep_samples(data)):
         raise InputError(f"--levels scales 16-bit and float pictures, and {data.name} has none.")
     fit, levels, why = settings.fit, settings.levels or choose_levels(deep), ""
-    if fit is None and not settings.block_crop and len(ratios):
+    if fit is None and len(ratios):
         fit, why = _fit(ratios, partial(ends_matter, levels))
     fit = fit or "crop"
     chosen: dict[str, Any] = {"fit": fit, "levels": levels}
