@@ -26,6 +26,7 @@ MODEL = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 SIZES = {"train": 1000, "val": 150, "test": 1500}
 HELPER = str(Path(__file__).with_name("race_peers.py"))
 TIMM_RECIPE = """--pretrained --opt adamw --opt-kwargs fused=True --weight-decay 0.05 --clip-grad 1
+--batch-size 32 --lr 2e-4 --layer-decay 0.85 --epochs 10
 --sched cosine --sched-on-updates --warmup-epochs 1 --warmup-lr 1e-6 --scale 0.35 1
 --color-jitter 0.1 --smoothing 0 --checkpoint-hist 1 --experiment run"""
 

@@ -87,12 +87,18 @@ def test_the_plain_schedule_has_the_old_defaults():
     assert stages_of(settings, model) == (Stage(),)
 
 
-def test_cnns_save_by_size_what_transformers_save_by_patches():
-    vit, cnn = (stages_of(*settled(model=name, size=224)) for name in ("test_vit", "test_resnet"))
-    assert min(stage.patches for stage in vit) < 1 == min(stage.patches for stage in cnn)
-    assert [s.cost for s in cnn] == pytest.approx([s.cost for s in vit], abs=0.07)
-    assert (vit[-1].size, vit[-1].patches, cnn[-1].size) == (224, 1, 224)
-    assert stages_of(*settled(size=96)) == (Stage(),)
+@pytest.mark.parametrize("name", ["test_vit", "test_resnet"])
+def test_fine_tuning_ends_on_whole_pictures(name):
+    stages = stages_of(*settled(model=name, size=224))
+    assert [(stage.size, stage.patches) for stage in stages] == [(128, 1), (176, 1), (224, 1)]
+    assert stages_of(*settled(model=name, size=96)) == (Stage(),)
+
+
+def test_a_transformer_of_one_size_drops_patches_instead():
+    settings, model = settled(size=224)
+    model.encoder.size_step_px = 0
+    stages = stages_of(settings, model)
+    assert [(stage.size, stage.patches) for stage in stages] == [(224, 0.33), (224, 0.62), (224, 1)]
 
 
 def test_pictures_grow_within_a_run_and_it_resumes_exactly(tree, tmp_path, monkeypatch):
@@ -140,6 +146,20 @@ def test_a_cpu_uses_bf16_only_where_it_pays(monkeypatch, native, dtype):
     monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
     large, small = (settled(model=name)[0].precision for name in ("resnet10t", "test_resnet"))
     assert (Machine("cpu", large).dtype, Machine("cpu", small).dtype) == (dtype, torch.float32)
+
+
+def test_fixed_layers_stay_as_they_are(data):
+    settings, model = settled(size=128)
+    stepper = Stepper(model, METHODS["erm"](settings, data), settings, Machine("cpu"))
+    labels, moved = torch.tensor([0, 1]), []
+    for stage in stages_of(settings, model):
+        before = [layer[-1].clone() for layer in model.stages()]
+        stepper.enter(stage)
+        stepper.step(TrainingBatch(torch.rand(2, 3, stage.size, stage.size), labels, labels), 1)
+        after = [layer[-1] for layer in model.stages()]
+        moved.append([not torch.equal(*pair) for pair in zip(before, after, strict=True)])
+    half = len(moved[0]) // 2
+    assert all(moved[0]) and not any(moved[-1][:half]) and all(moved[-1][half + 1 :])
 
 
 def test_learning_rates_fall_towards_the_input():
@@ -297,7 +317,7 @@ def test_each_stage_is_one_graph_however_often_it_runs(data, monkeypatch, name):
     stages, labels = stages_of(settings, model), torch.tensor([0, 1])
     for stage in stages:
         for _ in range(2):
-            model.keep_patches(stage.patches)
+            stepper.enter(stage)
             tiles = torch.zeros(2, stage.size // 16, stage.size // 16, 6, 8, 8, dtype=torch.int16)
             stepper.step(TrainingBatch(tiles, labels, labels), 1)
     assert len(graphs) == len(stages) > 1

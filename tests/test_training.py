@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 from helpers import QUICK, flags, make_tree, python, save
 from safetensors.torch import load_file
@@ -25,9 +26,18 @@ VARIANTS = [
     {"method": "groupdro+average", "model": "test_resnet"},
     {"method": "coral", "target_images": "test"},
     {"method": "cnbb", "freeze": True},
+    {"method": "auto", "model": "published", "pretrained": True, "size": 144, "epochs": 4},
     {"method": "erm", "mixup": 0.2, "cutmix": 1, "micro_batch": 8},
     {"method": "erm", "pipeline": "rgb", "threads": 1},
 ]
+
+
+def complete(variant, folder):
+    """A pretrained model goes through every stage of fine-tuning."""
+    if variant.get("model") == "published":
+        timm.models.save_for_hf(timm.create_model("test_vit"), folder / "published")
+        variant = variant | {"model": f"local-dir:{folder / 'published'}"}
+    return QUICK | variant
 
 
 def weights(folder):
@@ -52,11 +62,12 @@ def at_step(monkeypatch, number, action):
 
 @pytest.mark.parametrize("variant", VARIANTS, ids=lambda v: "-".join(map(str, v.values())))
 def test_a_resumed_run_equals_an_unbroken_one(tree, tmp_path, monkeypatch, variant):
-    metrics = dv.train(tree, tmp_path / "whole", **QUICK | variant)
+    options = complete(variant, tmp_path)
+    metrics = dv.train(tree, tmp_path / "whole", **options)
     assert metrics["setting"] == ("Targeted" if "target_images" in variant else "General")
     at_step(monkeypatch, 6, lambda: os.kill(os.getpid(), signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
-        dv.train(tree, tmp_path / "broken", **QUICK | variant)
+        dv.train(tree, tmp_path / "broken", **options)
     resumed = dv.train(None, tmp_path / "broken", resume=True, device="cpu")
     assert_same_weights(tmp_path / "whole", tmp_path / "broken")
     assert [entry["loss"] for entry in resumed["history"]] == [
@@ -114,7 +125,7 @@ def test_two_ranks_match_one(tmp_path):
     tree = make_tree(tmp_path / "tree", 15)
     for name in ("cat/day/0.jpg", "dog/night/3.jpg", "eel/day/7.jpg"):
         save(tree / name, name.encode())
-    variants = [QUICK | {"optimizer": "sgd", "lr": 0.01} | variant for variant in VARIANTS[:-1]]
+    variants = [complete(v, tmp_path) | {"optimizer": "sgd", "lr": 0.01} for v in VARIANTS[:-1]]
     script = save(tmp_path / "script.py", ON_RANKS.encode())
     launch = [
         "-m",

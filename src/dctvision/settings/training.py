@@ -107,10 +107,10 @@ class LoopSettings(Settings):
     heading: ClassVar[str] = "Training"
 
     schedule: Literal["progressive", "plain"] | None = None
-    """By default progressive: small, thinned pictures first, and whole ones last. plain shows
+    """By default progressive: small pictures first, and whole ones last. plain shows
     whole pictures throughout."""
     epochs: Count | None = None
-    """By default 7 to fine-tune on a few thousand images, fewer on more, and 100 from scratch."""
+    """By default 9 to fine-tune on a few thousand images, fewer on more, and 100 from scratch."""
     max_steps: Count | None = None
     """End the schedule after this many steps, if that is sooner."""
     batch_size: Count | None = None

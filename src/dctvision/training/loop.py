@@ -73,6 +73,7 @@ class TrainingLoop:
                     self._checkpoint.save_if_due(state, ends_epoch=True)
             self._checkpoint.save(state)
             stop.is_anywhere()  # No rank leaves before the first has saved.
+        self._model.requires_grad_()
         self._keep_chosen_weights()
         return state
 
@@ -98,7 +99,7 @@ class TrainingLoop:
             for stage, steps in self._schedule.spans(
                 self._state.step, self._schedule.end_of(epoch)
             ):
-                self._model.keep_patches(stage.patches)
+                self._stepper.enter(stage)
                 with closing(self._batches.starting_at(steps.start, stage)) as batches:
                     for _ in steps:
                         with speed.waiting():

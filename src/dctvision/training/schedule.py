@@ -8,7 +8,7 @@ from dctvision.base.errors import InputError
 from dctvision.settings.training import TrainSettings
 from dctvision.training.stages import Stage
 
-_EPOCHS, _BATCH_SIZE = 7, 16  # Of progressive fine-tuning, on the usual amount of data.
+_EPOCHS, _BATCH_SIZE = 9, 16  # Of progressive fine-tuning, on the usual amount of data.
 _USUAL_IMAGES = (800, 4000)
 _MOST_STEPS, _LARGEST_BATCH = 20_000, 512  # As for the largest tasks of Kolesnikov et al. (2020).
 

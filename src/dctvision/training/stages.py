@@ -14,11 +14,12 @@ class _Wish(NamedTuple):
 
     until: float
     scale: float
-    patches: float = 1
     strength: float = 1
+    fixed: float = 0
+    """The share of the layers, from the input on, that no longer learn."""
 
 
-_FINE_TUNING = (_Wish(0.45, 128 / 224), _Wish(0.85, 176 / 224, 0.7), _Wish(1, 1))
+_FINE_TUNING = (_Wish(1 / 3, 128 / 224), _Wish(2 / 3, 176 / 224), _Wish(1, 1, fixed=0.52))
 # EfficientTrain++ (Wang et al., 2024) spends a fifth of its compute at each of 96, 192 and 224
 # pixels, and two fifths at 160. The strength of augmentation rises with the compute spent.
 _FROM_SCRATCH = (
@@ -27,6 +28,7 @@ _FROM_SCRATCH = (
     _Wish(0.91, 192 / 224, strength=0.7),
     _Wish(1, 1),
 )
+_BACKWARD_SHARE = 2 / 3  # Of a layer's work.
 _LEAST_PRETRAINED_PX, _LEAST_PX = 112, 32  # Smaller pictures lose too much, and save little.
 
 
@@ -40,28 +42,29 @@ class Stage:
     """The share of each picture's patches that the model sees."""
     strength: float = 1
     """Of augmentation, as a share of the run's magnitude."""
+    fixed_layers: int = 0
+    """How many of the first layers do not learn, so that the backward pass can stop short."""
     cost: float = 1
     """About how much work an image is, if a whole picture is 1."""
 
 
 def stages_of(settings: TrainSettings, model: Classifier) -> tuple[Stage, ...]:
-    """A model that can take nothing cheaper than whole pictures has one stage."""
-    if not settings.is_progressive:
+    """A model whose pictures are small already has one stage."""
+    least_px = _LEAST_PRETRAINED_PX if settings.pretrained else _LEAST_PX
+    least = least_px / min(sides(model.pixel_size))
+    if not settings.is_progressive or least >= 1:
         return (Stage(),)
     wishes = _FINE_TUNING if settings.pretrained else _FROM_SCRATCH
-    stages = tuple(_fit(wish, settings, model) for wish in wishes)
+    stages = tuple(_fit(wish, model, least, settings.input_form == "pixels") for wish in wishes)
     return stages if any(stage.cost < 1 for stage in stages) else (Stage(),)
 
 
-def _fit(wish: _Wish, settings: TrainSettings, model: Classifier) -> Stage:
-    """What a model cannot save by dropping patches, it saves by size, and the other way round."""
-    pixels = settings.input_form == "pixels"
-    whole = sides(model.scaled_size(1, pixels))
-    least = (_LEAST_PRETRAINED_PX if settings.pretrained else _LEAST_PX) / min(whole)
-    cost = max(wish.scale**2 * wish.patches, least**2)
-    scale = max(wish.scale, least) if model.drops_patches else math.sqrt(cost)
-    size = model.scaled_size(scale, pixels)
+def _fit(wish: _Wish, model: Classifier, least: float, pixels: bool) -> Stage:
+    """Dropping patches costs more accuracy than shrinking, so it serves where shrinking cannot."""
+    scale = max(wish.scale, least)
+    size, whole = model.scaled_size(scale, pixels), sides(model.scaled_size(1, pixels))
     area = math.prod(sides(size)) / math.prod(whole)
-    drops = model.drops_patches and (wish.patches < 1 or not model.resizes)
-    patches = min(round(cost / area, 2), 1) if drops else 1
-    return Stage(wish.until, size, patches, wish.strength, area * patches)
+    patches = round(scale**2, 2) if model.drops_patches and not model.resizes else 1
+    fixed = round(wish.fixed * len(model.stages()))
+    cost = area * patches * (1 - _BACKWARD_SHARE * wish.fixed)
+    return Stage(wish.until, size, patches, wish.strength, fixed, cost)

@@ -16,6 +16,7 @@ from dctvision.training.batch_norms import running_statistics
 from dctvision.training.machine import Machine
 from dctvision.training.methods.base import ForwardPass, Method
 from dctvision.training.optimizers import make_optimizer, restore_moments
+from dctvision.training.stages import Stage
 from dctvision.transforms.mix import cutmix, mixup
 
 Figures = dict[str, Tensor]
@@ -36,9 +37,6 @@ class TrainingBatch(NamedTuple):
         count = -(-len(self.labels) // (most or len(self.labels)))
         fields = [[None] * count if each is None else each.tensor_split(count) for each in self]
         return [TrainingBatch(*part) for part in zip(*fields, strict=True)]
-
-
-MicroBatch = TrainingBatch
 
 
 class _Network(nn.Module):
@@ -67,20 +65,31 @@ class Stepper:
         self._settings, self._machine = settings, machine
         self._optimizer = make_optimizer(model, settings)
         self._scaler = torch.GradScaler(machine.device.type, enabled=machine.dtype == torch.float16)
-        self._network: Any = _Network(model, machine)
+        self._compiling: Compiling = compiling or ("yes" if settings.compile else "no")
+        self._layers, self._fixed_layers = model.stages(), 0
+        self._connect()
+
+    def _connect(self) -> None:
+        """DDP notes which parameters learn, so it is made anew whenever that changes."""
+        self._network: Any = _Network(self.model, self._machine)
         if world_size() > 1:
             self._network = DistributedDataParallel(self._network)
-        is_one_pass = world_size() == 1 and settings.micro_batch is None
-        self._forward = compiled(
-            self._network,
-            compiling or ("yes" if settings.compile else "no"),
-            cuda_graphs=machine.device.type == "cuda" and is_one_pass,
-        )
+        is_one_pass = world_size() == 1 and self._settings.micro_batch is None
+        cuda_graphs = self._machine.device.type == "cuda" and is_one_pass
+        self._forward = compiled(self._network, self._compiling, cuda_graphs)
 
-    def step(self, batch: TrainingBatch, rate: float, _old: float | None = None) -> Figures:
+    def enter(self, stage: Stage) -> None:
+        """Set the model up for a stage's steps. Every rank calls this."""
+        self.model.keep_patches(stage.patches)
+        if stage.fixed_layers != self._fixed_layers:
+            self._fixed_layers = stage.fixed_layers
+            for number, layer in enumerate(self._layers):
+                for parameter in layer:
+                    parameter.requires_grad_(number >= stage.fixed_layers)
+            self._connect()
+
+    def step(self, batch: TrainingBatch, rate: float) -> Figures:
         """Learn from a batch at `rate` times the peak. Returns the loss and other figures."""
-        if _old is not None:
-            batch, rate = batch[0], _old  # type: ignore[assignment]
         if not self.model.training:
             self.model.train()
         batch = self._mixed(batch)
