@@ -64,6 +64,8 @@ def test_the_command_fits_on_the_training_split(data, tmp_path):
         contexts_of("none.csv", data.with_splits(np.full(len(data), 2)))
     with pytest.raises(dv.InputError, match="--clusters does nothing"):
         dv.infer_contexts(data, tmp_path / "h.csv", source="headers", clusters=4)
+    with pytest.raises(dv.InputError, match="--context does nothing"):
+        dv.infer_contexts(data, tmp_path / "h.csv", context="none")
 
 
 def test_a_shortcut_is_corrected_and_told_of(data):

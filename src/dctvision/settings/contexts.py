@@ -20,6 +20,8 @@ class ContextSettings(MachineSettings, ModelSettings, DataSettings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         given = {key for key, value in self.chosen().items() if value is not None}
+        if "context" in given:
+            raise ValueError("--context does nothing here, as inferred contexts replace others.")
         idle = sorted(given - {"source", *DataSettings.model_fields})
         if idle and self.source == "headers":
             raise ValueError(f"{flag(idle[0])} does nothing with --source headers.")
