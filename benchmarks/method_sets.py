@@ -12,6 +12,8 @@ SETS is a folder with these, or links to them:
 from pathlib import Path
 
 import numpy as np
+import timm
+import torch
 from PIL import Image, ImageDraw, ImageOps
 
 import dctvision as dv
@@ -19,6 +21,29 @@ from dctvision.common.seeds import permutation, place_in_group
 from dctvision.data.table import Column
 
 TRAIN, TEST = 0, 2
+VIT_TI = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+
+
+def load(name, sets, out):
+    """A set and its features. timm and Pillow compute them, so that no head is on home ground."""
+    data, file = globals()[name](sets, out), out / f"{name}.npy"
+    if not file.exists():
+        model, parts = timm.create_model(VIT_TI, pretrained=True, num_classes=0).eval(), []
+        for paths in np.split(list(data.paths), range(16, len(data), 16)):
+            pixels = torch.from_numpy(np.stack([center_crop(path) for path in paths]))
+            with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
+                parts.append(model(pixels.permute(0, 3, 1, 2).float() / 127.5 - 1).float().numpy())
+        out.mkdir(parents=True, exist_ok=True)
+        np.save(file, np.concatenate(parts))
+    return data, np.load(file)
+
+
+def center_crop(path):
+    picture = Image.open(path)
+    picture.draft("RGB", (256, 256))
+    (width, height), side = picture.size, 0.875 * min(picture.size)
+    box = np.array([width - side, height - side, width + side, height + side]) / 2
+    return np.asarray(picture.convert("RGB").resize((224, 224), Image.BILINEAR, tuple(box)))
 
 
 def dataset(paths, labels, contexts=None, is_test=None):
@@ -61,11 +86,11 @@ def bar(sets, out):
 
 
 def intel(sets, out):
-    paths = []
-    for folder, count in (("seg_train", 2000), ("seg_test", 1000)):
+    rng, paths = np.random.default_rng(0), []
+    for folder, count in (("seg_train", 3000), ("seg_test", 1000)):
         found = sorted(sets.glob(f"intel/datasets/{folder}/*/*.jpg"))
-        paths += [found[row] for row in permutation(len(found))[:count]]
-    return dataset(paths, part(paths, -2), is_test=np.arange(len(paths)) >= 2000)
+        paths += [found[row] for row in sorted(rng.permutation(len(found))[:count])]
+    return dataset(paths, part(paths, -2), is_test=np.arange(len(paths)) >= 3000)
 
 
 def composed(sets, out):

@@ -14,7 +14,7 @@ import cyclopts
 import method_sets
 import numpy as np
 import torch
-from method_sets import biased, unbiased, with_wrong_labels
+from method_sets import VIT_TI, biased, load, unbiased, with_wrong_labels
 from scipy.stats import sem, t
 
 import dctvision as dv
@@ -23,19 +23,10 @@ from dctvision.data.table import Column
 from dctvision.settings.training import TrainSettings
 from dctvision.training.methods import METHODS
 
-VIT_TI = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 PLAIN_SETS = ("pacs", "office", "flowers", "intel")
 CHOOSERS = {"pacs": partial(biased, ratio=20), "composed": partial(biased, ratio=19)}
 CHOOSERS["bar"] = unbiased
 app = cyclopts.App()
-
-
-def load(name, sets, out):
-    """A set, and its features."""
-    data = getattr(method_sets, name)(sets, out)
-    out.mkdir(parents=True, exist_ok=True)
-    options = {"model": VIT_TI, "fit": "crop", "resume": True}
-    return data, np.array(dv.embed(data, out / f"{name}.npy", **options))
 
 
 def fit(name, train, features, seed):
