@@ -53,6 +53,7 @@ _UNKEPT: dict[Path, Listing] = {}
 
 
 class Archive(Container):
+    loads_at_once = 8
     is_folder = True
     """Whether its members are files, as against rows."""
     why_missing = "its archive has no such member."
@@ -104,8 +105,6 @@ class Archive(Container):
 
 class RangedArchive(Archive):
     """Each member lies in one range of the file: its `table` row starts with offset and size."""
-
-    loads_at_once = 8
 
     def find(self, names: Sequence[str]) -> Found:
         members = numbers_of(names, self.listing().names())

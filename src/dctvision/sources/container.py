@@ -30,7 +30,7 @@ class Found(NamedTuple):
 
 class Container(ABC):
     location: str
-    loads_at_once = 4
+    loads_at_once = 1
     why_missing = "there is no such file."
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """Parquet files. A row is named by its number, and is read with the rest of its row group."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,7 +13,7 @@ from dctvision.base.errors import ImageError, InputError
 from dctvision.sources.archive import Advance, Archive, Listing
 from dctvision.sources.arrow import as_texts, declared_classes, image_column, text_columns
 from dctvision.sources.container import Found
-from dctvision.sources.stored import Piece
+from dctvision.sources.stored import Piece, Stored
 
 _MOST_GROUP_BYTES = 2_000_000_000
 
@@ -22,7 +23,12 @@ class Parquet(Archive):
 
     is_folder = False
     why_missing = "its Parquet file has no such row."
-    _footer: pq.FileMetaData | None = None
+
+    def __init__(self, stored: Stored) -> None:
+        super().__init__(stored)
+        self._footer: pq.FileMetaData | None = None
+        if not stored.is_remote:  # One thread keeps up with several of the loader's.
+            self.loads_at_once = max((os.cpu_count() or 1) // 4, 1)
 
     def scan(self, advance: Advance) -> Listing:
         with self._open(keeps=False) as file:
