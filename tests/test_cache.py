@@ -74,6 +74,15 @@ def test_writes_do_not_survey_the_cache(cache, cap, monkeypatch):
     assert len(surveys) <= 12 and 80_000 <= used(cache) <= 100_000
 
 
+def test_room_is_held_for_a_file_that_is_still_being_written(cache, cap):
+    cap(1500)
+    folder = cache_folder("fetched", b"a")
+    with caching.keeping(folder / "slow", 1000) as writer:
+        assert not keep(folder / "quick", bytes(1000))
+        writer.write(bytes(1000))
+    assert used(cache) == 1000
+
+
 def test_deleting_by_hand_frees_room(cache, cap):
     cap(1500)
     put("index", "a", 1000).unlink()

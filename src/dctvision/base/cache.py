@@ -5,6 +5,7 @@ running total of the bytes written, so that the folders are surveyed only when t
 """
 
 import atexit
+import fcntl
 import functools
 import hashlib
 import math
@@ -31,7 +32,8 @@ _GRACE = {"fetched": 0, "index": _DAY, "listings": _DAY, "standins": _DAY, "vect
 _NAME_DIGITS = 20
 _EVICT_DOWN_TO = 0.9  # Of the cap, so that the next writes need no survey.
 _REST_PER_SURVEY = 50  # A full cache is surveyed for at most one part in this many of the time.
-_SYNC_BYTES = 1 << 20
+_USAGE_DIGITS = 20
+_PROMISE = ".will-be-"  # In the name of a file that is being written, before its size to come.
 
 _full_until: dict[object, float] = {}
 
@@ -64,7 +66,10 @@ def _private_root() -> Path:
 
 
 def keep(file: Path, content: bytes | memoryview, spare_since: float = math.inf) -> bool:
-    """Write a file of a `cache_folder` whole, if there is room for it; say whether it was."""
+    """Write a file of a `cache_folder` whole, if there is room for it; say whether it was.
+
+    It is not synced, so after a crash it may be short, which its readers must notice.
+    """
     with suppress(OSError), keeping(file, len(content), spare_since) as writer:
         if writer:
             writer.write(content)
@@ -74,19 +79,13 @@ def keep(file: Path, content: bytes | memoryview, spare_since: float = math.inf)
 @contextmanager
 def keeping(file: Path, size: int, spare_since: float = math.inf) -> Iterator[BinaryIO | None]:
     """Yield where to write the `size` bytes of `file`, or None if there is no room for them."""
-    if not make_room(file.parent, size, spare_since):
+    partial = file.with_name(f".{os.getpid()}.{threading.get_ident()}{_PROMISE}{size}")
+    if not make_room(file.parent, size, spare_since, partial):
         yield None
         return
-    partial = file.with_name(f".{os.getpid()}.{threading.get_ident()}.{file.name}")
-    file.parent.mkdir(parents=True, exist_ok=True)
     try:
         with partial.open("wb") as writer:
-            if size >= _SYNC_BYTES:
-                writer.truncate(size)  # So that a survey counts what is still to come.
             yield writer
-            if size >= _SYNC_BYTES:  # A crash leaves a small file short, which readers notice.
-                writer.flush()
-                os.fsync(writer.fileno())
         partial.replace(file)
     except BaseException:
         partial.unlink(missing_ok=True)
@@ -105,36 +104,48 @@ def taking_turns(file: Path) -> Iterator[None]:
         lock.release()
 
 
-def make_room(folder: Path, new_bytes: int, spare_since: float = math.inf) -> bool:
+def make_room(
+    folder: Path, new_bytes: int, spare_since: float = math.inf, partial: Path | None = None
+) -> bool:
     """Evict the least recently used data until `new_bytes` more fit in `folder`; say if they do.
 
     What has been used since the time `spare_since` stays. Data that is larger than the cap thus
-    keeps its first part, where it would otherwise evict each part before its next use.
+    keeps its first part, where it would otherwise evict each part before its next use. The file
+    `partial` is created to hold the room until the bytes are written.
     """
     root, cap = folder.parents[1], _cap_bytes()
     asker = root, cap, folder if spare_since == math.inf else spare_since
     if new_bytes > cap:
         return False
-    with suppress(OSError), FileLock(root / "usage.lock").acquire(poll_interval=0.001):
-        used = _usage(root)
+    with suppress(OSError), _locked_usage(root) as usage:
+        text = os.pread(usage, _USAGE_DIGITS, 0)
+        # The total goes on counting what has been deleted, until the next survey.
+        used = int(text) if text.isdigit() else sum(size for _, size, _ in _survey(root))
         if used + new_bytes > cap and time.monotonic() >= _full_until.get(asker, 0):
             start = time.monotonic()
             used = _evict(folder, cap, new_bytes, spare_since)
             if used + new_bytes > cap:
                 _full_until[asker] = start + _REST_PER_SURVEY * (time.monotonic() - start)
         fits = used + new_bytes <= cap
-        with open(os.open(root / "usage", os.O_WRONLY | os.O_CREAT, 0o666), "w") as usage:
-            usage.write(f"{used + fits * new_bytes:20}")  # In place: truncating would flush.
+        os.pwrite(usage, b"%0*d" % (_USAGE_DIGITS, used + fits * new_bytes), 0)
+        if fits and partial:
+            folder.mkdir(parents=True, exist_ok=True)
+            partial.touch()
         return fits
     return False
 
 
-def _usage(root: Path) -> float:
-    """At least the bytes in use. It goes on counting what was deleted until the next survey."""
-    try:
-        return int((root / "usage").read_bytes())
-    except (OSError, ValueError):
-        return sum(size for _, size, _ in _survey(root))
+@contextmanager
+def _locked_usage(root: Path) -> Iterator[int]:
+    """Threads wait in the kernel for this lock, where `FileLock` would poll for it."""
+    with open(os.open(root / "usage", os.O_RDWR | os.O_CREAT, 0o666), "rb", buffering=0) as usage:
+        with suppress(OSError):  # Some network file systems have no locks.
+            fcntl.flock(usage, fcntl.LOCK_EX)
+        try:
+            yield usage.fileno()
+        finally:
+            with suppress(OSError):  # Closing would not release it if a fork has a copy.
+                fcntl.flock(usage, fcntl.LOCK_UN)
 
 
 def _evict(folder: Path, cap: float, new_bytes: int, spare_since: float) -> int:
@@ -162,9 +173,13 @@ def _size(folder: str | Path) -> int:
     total = 0
     with os.scandir(folder) as entries:
         for entry in entries:
-            with suppress(OSError):  # Another process may have just renamed it.
-                is_folder = entry.is_dir(follow_symlinks=False)
-                total += _size(entry.path) if is_folder else entry.stat().st_size
+            with suppress(OSError):  # Another process may have just deleted it.
+                if (promised := entry.name.partition(_PROMISE)[2]).isdecimal():
+                    total += int(promised)
+                elif entry.is_dir(follow_symlinks=False):
+                    total += _size(entry.path)
+                else:
+                    total += entry.stat().st_size
     return total
 
 

@@ -3,6 +3,7 @@
 import io
 import os
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -30,18 +31,19 @@ class Remote(Stored):
         self._copies = copies or Copies(location, self.key)
         self._name = f"{stamp_of(self.key) % 2**64:x}"
 
-    def piece(self, start: int, stop: int) -> Piece:
+    def piece(self, start: int, stop: int, is_for_now: bool = False) -> Piece:
+        """What has been fetched and kept is let go of in memory, unless it `is_for_now`."""
         if found := self._kept(start, stop):
             return found
         if not self.stat.has_ranges and stop - start < self.stat.size:
             return cut(self._whole_without_ranges(), start, stop - start)
         file = self._file(start, stop)
         with taking_turns(file) if stop - start > _LOCKED_BYTES else nullcontext():
-            if found := self._kept(start, stop):
+            if stop - start > _LOCKED_BYTES and (found := self._kept(start, stop)):
                 return found
             content = self.download(start, stop)
             is_kept = self._can_keep and keep(file, content, self._copies.since)
-        return Span(str(file), 0, stop - start) if is_kept else content
+        return Span(str(file), 0, stop - start) if is_kept and not is_for_now else content
 
     def download(self, start: int, stop: int) -> memoryview:
         if start >= stop:
@@ -82,15 +84,17 @@ class Remote(Stored):
 
     def _keep_whole(self) -> None:
         size = self.stat.size
+
+        def copy(descriptor: int, start: int) -> None:
+            content = self.download(start, min(start + _REQUEST_BYTES, size))
+            if os.pwrite(descriptor, content, start) < len(content):
+                raise OSError("The disk is full.")
+
         with keeping(self._file(0, size), size, self._copies.since) as writer:
-
-            def copy(start: int) -> None:
-                content = self.download(start, min(start + _REQUEST_BYTES, size))
-                if os.pwrite(writer.fileno(), content, start) < len(content):  # type: ignore[union-attr]
-                    raise OSError("The disk is full.")
-
             if writer:
-                list(at_once(copy, range(0, size, _REQUEST_BYTES), _PARTS_AT_ONCE, wait=True))
+                work, starts = partial(copy, writer.fileno()), range(0, size, _REQUEST_BYTES)
+                list(at_once(work, starts, _PARTS_AT_ONCE, wait=True))
+                os.fsync(writer.fileno())  # Written out of order, a crash could leave it holes.
 
     def _whole_without_ranges(self) -> Span:
         if self.stat.size <= _MOST_UNRANGED_BYTES and self._can_keep:
@@ -141,32 +145,32 @@ class _RemoteFile(io.RawIOBase):
         self._position = position
         return position
 
-    def read(self, size: int = -1) -> bytes:
+    def read_buffer(self, size: int) -> memoryview:
+        """As `read`, without a copy. pyarrow looks for this name."""
         start, end = self._position, self._remote.stat.size
         stop = end if size < 0 else min(start + size, end)
         if start >= stop:
-            return b""
+            return memoryview(b"")
         if not self._start <= start < stop <= self._start + len(self._last):
-            self._start, self._last = (
-                start,
-                self._get(start, min(max(stop, start + self._least), end)),
-            )
+            self._last = self._get(start, min(max(stop, start + self._least), end))
+            self._start = start
         self._position = stop
-        content = bytes(self._last[start - self._start : stop - self._start])
-        if not self._least:
-            self._last = memoryview(b"")
-        return content
+        return self._last[start - self._start : stop - self._start]
+
+    def read(self, size: int = -1) -> bytes:
+        return bytes(self.read_buffer(size))
 
     def readall(self) -> bytes:
         return self.read()
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        content = self.read(len(buffer))
+        content = self.read_buffer(len(buffer))
         buffer[: len(content)] = content
         return len(content)
 
     def _get(self, start: int, stop: int) -> memoryview:
         if self._keeps:
             with suppress(OSError):
-                return memoryview(content_of(self._remote.piece(start, stop)))
+                piece = self._remote.piece(start, stop, is_for_now=True)
+                return memoryview(content_of(piece)) if isinstance(piece, Span) else piece
         return self._remote.download(start, stop)
