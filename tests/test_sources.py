@@ -141,7 +141,9 @@ def test_class_folders_with_captions_are_still_class_folders(tmp_path):
         for name in "ab"
         for kind in ("jpg", "txt")
     }
-    assert dv.Dataset(tar_of(tmp_path / "a.tar", members)).classes == ["a", "b"]
+    assert dv.Dataset(tar_of(tmp_path / "train.tar", members)).classes == ["a", "b"]
+    data = dv.Dataset(tar_of(tmp_path / "val.tar", members).parent)
+    assert data.classes == ["a", "b"] and len(data.split("val")) == 2
 
 
 def test_a_plain_binary_column_and_rows_without_bytes(tmp_path):
@@ -153,6 +155,50 @@ def test_a_plain_binary_column_and_rows_without_bytes(tmp_path):
     for row, reason in ((1, "no bytes"), (2, "empty")):
         with pytest.raises(dv.ImageError, match=f"a.parquet/{row}: .*{reason}"):
             data.source.read(row)
+
+
+def test_parquet_may_hold_paths_in_place_of_some_bytes(tmp_path):
+    other = encode(picture(seed=1))
+    cells = [{"bytes": None, "path": str(save(tmp_path / "far" / "1.jpg", other))}]
+    cells += [{"bytes": JPEG, "path": "gone.jpg"}, {"bytes": None, "path": "far/1.jpg"}]
+    pq.write_table(pa.table({"image": cells}), tmp_path / "a.parquet", row_group_size=2)
+    assert contents(dv.Dataset(tmp_path / "a.parquet")) == [other, JPEG, other]
+
+
+def test_a_column_of_hashes_is_not_taken_for_the_images(tmp_path):
+    hashes = {"md5": [bytes(16)] * 50, "label": ["a"] * 50}
+    pq.write_table(pa.table(hashes | {"photo": [JPEG] * 50}), tmp_path / "a.parquet")
+    pq.write_table(pa.table(hashes | {"path": ["1.jpg"] * 50}), tmp_path / "b.parquet")
+    assert dv.Dataset(tmp_path / "a.parquet").source.read(49) == JPEG
+    assert read_records(f"{tmp_path}/b.parquet") is None
+
+
+def test_members_with_roles_and_nested_fields_give_columns(tmp_path):
+    members = {"s0.input.jpg": JPEG, "s0.output.cls": b"3", "s0.caption.txt": b"a cat"}
+    members["s0.json"] = b'{"meta": {"site": "x", "dose": NaN}}'
+    records = read_records(str(tar_of(tmp_path / "a.tar", members)))
+    found = {title: texts(records, title)[0] for title in records.columns}
+    assert found == {
+        "cls": "3",
+        "output": "3",
+        "caption": "a cat",
+        "meta.site": "x",
+        "meta.dose": "",
+    }
+
+
+def test_a_list_of_shards_is_read_in_its_order(loose, tmp_path):
+    shards = list(map(str, files_of(packing.write_webdataset(loose, tmp_path))))
+    records = read_records([shards[3], shards[0]])
+    assert texts(records, "txt") == [f"picture {n}" for n in (21, 22, 23, *range(7))]
+    assert records.shards.texts == ["shard-003.tar", "shard-000.tar"]
+    with pytest.raises(dv.InputError, match=r"no\.tar does not exist"):
+        read_records([*shards, f"{tmp_path}/no.tar"])
+
+
+def test_an_archive_inside_an_archive_is_named(tmp_path):
+    with pytest.raises(dv.InputError, match=r"a\.tar/train\.zip is an archive inside"):
+        dv.Dataset(tar_of(tmp_path / "a.tar", {"train.zip": b"PK"}))
 
 
 def test_a_repository_of_links_with_a_figure_is_its_shards(loose, tmp_path):

@@ -189,9 +189,9 @@ def test_data_larger_than_the_cap_streams(kind, cap, server, reference, cache, m
 def test_deleting_the_cache_within_an_epoch_changes_nothing(server, reference, cache):
     data, rows = dv.Dataset("s3://data/shards"), np.arange(len(reference))
     with data.source.reading(rows):
-        first = data.source.read(0)
+        assert data.source.fetch(rows[::7]).places[:, 2].all()  # A row of every shard.
         shutil.rmtree(cache / "fetched")
-        assert [first, *map(data.source.read, rows[1:])] == contents(reference)
+        assert contents(data) == contents(reference)
 
 
 def test_a_server_without_ranges_sends_each_file_once(server, root, reference):

@@ -5,20 +5,29 @@ from typing import Any
 
 import pyarrow as pa
 
-from dctvision.sources.webdataset import as_cell
+from dctvision.base.cells import as_cell
+from dctvision.sources.kinds import has_image_signature
 
+SAMPLE_ROWS = 8
 _USUAL_NAMES = ("image", "img", "jpg", "jpeg", "png", "webp", "image_bytes", "bytes", "content")
 _MOST_NESTED_BYTES = 1000  # A row. More than this is an embedding or a mask, and no text.
 
 
-def image_column(schema: pa.Schema) -> str | None:
-    """The column of `struct<bytes, path>` or of plain bytes, by its name if there are several."""
-    structs = [field.name for field in schema if _is_image_struct(field.type)]
+def image_columns(schema: pa.Schema) -> list[str]:
+    """The columns that may hold the images: `struct<bytes, path>` or plain bytes."""
     features = _features(schema)
+    structs = [field.name for field in schema if _is_image_struct(field.type)]
     structs = [name for name in structs if features.get(name, {}).get("_type", "Image") == "Image"]
     names = structs or [field.name for field in schema if _is_binary(field.type)]
     usual = [name for usual in _USUAL_NAMES for name in names if name.lower() == usual]
-    return next(iter(usual or names), None)
+    return usual[:1] or structs[:1] or names
+
+
+def holds_images(name: str, sample: pa.ChunkedArray) -> bool:
+    """Whether a column of `image_columns` is not one of hashes or ids, by a few of its rows."""
+    if name.lower() in _USUAL_NAMES or pa.types.is_struct(sample.type):
+        return True
+    return any(has_image_signature(cell or b"") for cell in sample[:SAMPLE_ROWS].to_pylist())
 
 
 def text_columns(schema: pa.Schema) -> list[str]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from dctvision.base.console import notice
+from dctvision.base.errors import InputError
 from dctvision.sources.archives import archive_suffix, listings_of, open_archives
 from dctvision.sources.files import expand, fixed_folder, is_pattern
 from dctvision.sources.kinds import (
@@ -38,9 +39,14 @@ def image_folders(root: str) -> Iterator[tuple[Parts, list[str]]]:
         if images := _images(tree, folder, entries):
             has_images = True
             yield parts, images
-        elif not has_images and not isinstance(tree, Unpacked):
+        elif not has_images:
             archives += [f"{folder}/{name}" for name in sorted(entries.files) if _is_archive(name)]
     if archives and not has_images:
+        if isinstance(tree, Unpacked):
+            raise InputError(
+                f"{archives[0]} is an archive inside an archive, which cannot be read in place."
+                " Unpack the outer one."
+            )
         yield from _merged(root, archives)
 
 

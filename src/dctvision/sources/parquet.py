@@ -10,16 +10,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dctvision.base.errors import ImageError, InputError
+from dctvision.sources import arrow
 from dctvision.sources.archive import Advance, Archive, Listing
-from dctvision.sources.arrow import as_texts, declared_classes, image_column, text_columns
 from dctvision.sources.container import Found
 from dctvision.sources.stored import Piece, Stored
 
 _MOST_GROUP_BYTES = 2_000_000_000
+_SURELY_IMAGE_BYTES = 200  # A row. Less than this may be a hash, or nothing.
 
 
 class Parquet(Archive):
-    """Its listing has no names, and a row per row group: its rows, and its images' bytes."""
+    """Its listing has no names, and a row per row group: its rows, bytes and image column."""
 
     is_folder = False
     why_missing = "its Parquet file has no such row."
@@ -32,27 +33,31 @@ class Parquet(Archive):
 
     def scan(self, advance: Advance) -> Listing:
         with self._open(keeps=False) as file:
-            schema, footer = file.schema_arrow, file.metadata
-            if not (leaf := _image_leaf(schema)):
-                return Listing.of([], np.zeros((0, 2), np.int64), None)
-            place = [column.path for column in file.schema].index(leaf)
-            groups = [footer.row_group(n) for n in range(footer.num_row_groups)]
-            sizes = [(g.num_rows, g.column(place).total_uncompressed_size) for g in groups]
-            if (largest := max((size for _, size in sizes), default=0)) > _MOST_GROUP_BYTES:
+            if (place := _image_place(file)) is None:
+                return Listing.of([], np.zeros((0, 3), np.int64), None)
+            table = [
+                (rows, each.total_uncompressed_size, place) for rows, each in _groups(file, place)
+            ]
+            if (largest := max((size for _, size, _ in table), default=0)) > _MOST_GROUP_BYTES:
                 raise InputError(
                     f"{self.location} has a row group of {largest:,} bytes, over the limit of"
                     f" {_MOST_GROUP_BYTES:,}. Write it again with row_group_size=100."
                 )
-            names, classes = text_columns(schema), declared_classes(schema)
-            if leaf not in schema.names:
-                names.append(f"{leaf.removesuffix('.bytes')}.path")
-            table = file.read(names, use_threads=False)
-            columns = as_texts(table.flatten(), classes)
-        records = {"count": footer.num_rows, "columns": columns, "classes": classes}
-        return Listing.of([], np.array(sizes, np.int64).reshape(-1, 2), records)
+            schema, leaf = file.schema_arrow, file.schema.column(place).path
+            path = f"{leaf.removesuffix('.bytes')}.path"
+            names = arrow.text_columns(schema) + [path] * (leaf not in schema.names)
+            classes = arrow.declared_classes(schema)
+            columns = arrow.as_texts(file.read(names, use_threads=False).flatten(), classes)
+            empty = _rows_without_bytes(file, place) if path in columns else []
+            links = [(row, columns[path][row]) for row in empty if columns[path][row]]
+            count = sum(rows for rows, _, _ in table)
+            if any(len(cells) != count for cells in columns.values()):
+                raise OSError("Its columns differ in length.")
+        records = {"count": count, "columns": columns, "classes": classes, "links": links}
+        return Listing.of([], np.array(table, np.int64).reshape(-1, 3), records)
 
     def find(self, names: Sequence[str]) -> Found:
-        counts, sizes = self.listing().table.T
+        counts, sizes, _ = self.listing().table.T
         self._firsts = np.concatenate([[0], np.cumsum(counts)])
         rows = np.array([int(n) if n.isdecimal() and len(n) < 18 else -1 for n in names], np.int64)
         rows[rows >= self._firsts[-1]] = -1
@@ -62,8 +67,10 @@ class Parquet(Archive):
     def load(self, chunk: int) -> tuple[int, pa.ChunkedArray]:
         self.check()
         with self._open(keeps=True) as file:
-            table = file.read_row_group(chunk, [_image_leaf(file.schema_arrow)], use_threads=False)
-        return int(self._firsts[chunk]), table.flatten().column(0)
+            images = _images_in(file, chunk, int(self.table[chunk, 2]))
+            if len(images) != self.table[chunk, 0]:
+                raise OSError("A row group lacks rows.")
+        return int(self._firsts[chunk]), images
 
     def piece(self, member: int, chunk: tuple[int, pa.ChunkedArray]) -> Piece:
         cell = chunk[1][member - chunk[0]]
@@ -83,12 +90,51 @@ class Parquet(Archive):
                 file = pq.ParquetFile(source, metadata=self._footer, **options)
                 self._footer = file.metadata if keeps else None
                 yield file
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, UnicodeError) as error:
             self.check()
             reason = str(error).partition("\n")[0]
             raise InputError(f"{self.location} is cut short or damaged: {reason}") from None
 
 
-def _image_leaf(schema: pa.Schema) -> str | None:
-    name = image_column(schema)
-    return f"{name}.bytes" if name and pa.types.is_struct(schema.field(name).type) else name
+def _image_place(file: pq.ParquetFile) -> int | None:
+    """Which of the file's leaf columns holds the images' bytes: the largest that may."""
+    schema, leaves = file.schema_arrow, [column.path for column in file.schema]
+    sizes = {}
+    for name in arrow.image_columns(schema):
+        place = leaves.index(
+            f"{name}.bytes" if pa.types.is_struct(schema.field(name).type) else name
+        )
+        sizes[name, place] = sum(each.total_uncompressed_size for _, each in _groups(file, place))
+    if not sizes:
+        return None
+    name, place = max(sizes, key=sizes.__getitem__)
+    if sizes[name, place] < _SURELY_IMAGE_BYTES * file.metadata.num_rows:
+        sample = next(file.iter_batches(arrow.SAMPLE_ROWS, columns=[name]), None)
+        return place if sample and arrow.holds_images(name, sample[0]) else None
+    return place
+
+
+def _groups(file: pq.ParquetFile, place: int) -> Iterator[tuple[int, pq.ColumnChunkMetaData]]:
+    """Each row group's number of rows, and what the footer says of one of its columns."""
+    for group in map(file.metadata.row_group, range(file.num_row_groups)):
+        yield group.num_rows, group.column(place)
+
+
+def _rows_without_bytes(file: pq.ParquetFile, place: int) -> list[int]:
+    """Hugging Face writes only the path of an image that it had as a file."""
+    found, first = [], 0
+    for group, (rows, column) in enumerate(_groups(file, place)):
+        if (known := column.statistics) and known.has_null_count:
+            may_lack = known.null_count > 0
+        else:
+            may_lack = column.total_uncompressed_size < _SURELY_IMAGE_BYTES * rows
+        if may_lack:
+            lacks = _images_in(file, group, place).is_null().to_numpy()
+            found += (first + np.flatnonzero(lacks)).tolist()
+        first += rows
+    return found
+
+
+def _images_in(file: pq.ParquetFile, group: int, place: int) -> pa.ChunkedArray:
+    leaf = file.schema.column(place).path
+    return file.read_row_group(group, [leaf], use_threads=False).flatten().column(0)

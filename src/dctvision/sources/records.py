@@ -1,5 +1,7 @@
 """Images that are stored with their columns: WebDataset shards, Parquet files and Arrow tables."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +13,7 @@ from dctvision.common.arrays import Array
 from dctvision.sources.archive import Archive, Listing
 from dctvision.sources.archives import listings_of
 from dctvision.sources.kinds import has_image_suffix, is_hidden
-from dctvision.sources.locations import absolute
+from dctvision.sources.locations import absolute, join, name_of, parent
 from dctvision.sources.paths import Paths, PathsBuilder
 from dctvision.sources.shards import find_shards
 
@@ -37,8 +39,8 @@ class Records:
     """Each row's file, from the folder that was asked for down, as in `data/train-001.parquet`."""
 
 
-def read_records(location: str) -> Records | None:
-    """The records of a shard, a folder of shards or a pattern; None if it is none of these."""
+def read_records(location: str | Sequence[str]) -> Records | None:
+    """The records of a shard, or of a folder, pattern or list of them; None for anything else."""
     root, archives, strays = find_shards(location)
     builder, has_records, passed_over = _Builder(), False, []
     for archive, listing in zip(archives, listings_of(archives), strict=True):
@@ -49,16 +51,16 @@ def read_records(location: str) -> Records | None:
             passed_over.append(archive.location)
             continue
         images = _locations(archive, listing, records)
-        if len(archives) == 1 and records and _is_class_folders(archive, images, records):
-            return None
-        has_records |= records is not None
+        if records and not has_records:
+            is_shard = len(archives) > 1 and re.search(r"\d", name_of(archive.location))
+            has_records = bool(is_shard) or not _is_class_folders(archive, images, records)
         builder.add(archive.location[len(root.rstrip("/")) + 1 :], images, **_columns(records))
     if not has_records:
         return None
     if passed_over:
         notice(f"Leaving out {len(passed_over):,} files without images, such as {passed_over[0]}.")
     if strays:
-        notice(f"Leaving out {strays:,} loose images that lie beside the shards in {location}.")
+        notice(f"Leaving out {strays:,} loose images that lie beside the shards in {root}.")
     return builder.finish({archive.location: archive.stored.stat.version for archive in archives})
 
 
@@ -78,7 +80,11 @@ def hugging_face_records(dataset: Any) -> Records:
                 " hf://datasets/OWNER/NAME."
             )
         schema = part.features.arrow_schema
-        if (name := arrow.image_column(schema)) is None:
+        sample = part.with_format("arrow")[: arrow.SAMPLE_ROWS]
+        names = (
+            name for name in arrow.image_columns(schema) if arrow.holds_images(name, sample[name])
+        )
+        if (name := next(names, None)) is None:
             raise InputError(
                 f"The data set has no column of images, only {', '.join(schema.names)}."
             )
@@ -100,7 +106,10 @@ def _locations(archive: Archive, listing: Listing, records: dict[str, Any] | Non
     if not records:  # Such as a test split without labels.
         return [prefix + n for n in listing.names() if has_image_suffix(n) and not is_hidden(n)]
     if "count" in records:
-        return [f"{prefix}{row}" for row in range(records["count"])]
+        images = [f"{prefix}{row}" for row in range(records["count"])]
+        for row, path in records["links"]:
+            images[row] = join(parent(archive.location), path)
+        return images
     names = listing.names()
     return [prefix + names[member] for member in records["members"]]
 

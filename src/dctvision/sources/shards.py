@@ -1,6 +1,8 @@
 """Finding the tar and Parquet shards that a file, a folder or a pattern stands for."""
 
+import os
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from dctvision.base.errors import InputError
@@ -11,6 +13,7 @@ from dctvision.sources.kinds import has_image_suffix, is_hidden
 from dctvision.sources.listing import walk
 from dctvision.sources.locations import name_of, parent, real
 from dctvision.sources.storage import Stat
+from dctvision.sources.stores import stats_of
 from dctvision.sources.trees import Unpacked, tree_at
 
 _MOST_STRAYS = 20  # A folder with more loose images than a README shows is a folder of images.
@@ -24,7 +27,14 @@ class Shards(NamedTuple):
     """The loose images beside them."""
 
 
-def find_shards(location: str) -> Shards:
+def find_shards(location: str | Sequence[str]) -> Shards:
+    if not isinstance(location, str):
+        are_shards = all(archive_suffix(file) in (".tar", ".parquet") for file in location)
+        archives = _open(stats := stats_of(location) if are_shards else {})
+        if archives and (missing := [file for file, stat in stats.items() if not stat]):
+            raise InputError(f"{missing[0]} does not exist.")
+        shared = os.path.commonprefix(list(stats))  # noqa: RUF071
+        return Shards(shared.rpartition("/")[0], archives)
     if is_pattern(location):
         return Shards(fixed_folder(location), _open(dict.fromkeys(expand(location))))
     if archive_suffix(location) and (archives := _open({location: None})):
