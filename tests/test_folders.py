@@ -289,3 +289,11 @@ def test_rival_tables_are_refused(tmp_path):
         table(tmp_path, name, "id,label", "0,a", "1,b")
     with pytest.raises(dv.InputError, match=r"first\.csv, second\.csv"):
         dv.Dataset(tmp_path)
+
+
+def test_a_sample_of_waterbirds_keeps_the_tables_classes(tmp_path):
+    tree(tmp_path, "001.Albatross", "009.Blackbird", count=1)
+    lines = "001.Albatross/0.jpg,1,0,1", "009.Blackbird/0.jpg,0,0,0"
+    table(tmp_path, "metadata.csv", "img_filename,y,split,place", *lines)
+    data = dv.Dataset(tmp_path)
+    assert (data.classes, data.labels.tolist()) == (["0", "1"], [1, 0])

@@ -101,3 +101,12 @@ def test_a_zip_without_its_suffix_is_called_a_zip(tmp_path):
     (tmp_path / "download").write_bytes(b"PK\x03\x04")
     with pytest.raises(dv.InputError, match="is a zip"):
         dv.Dataset(tmp_path / "download")
+
+
+def test_a_hugging_face_set_of_paths_is_a_manifest(tmp_path):
+    import datasets
+
+    (tmp_path / "a.jpg").write_bytes(JPEG)
+    source = datasets.Dataset.from_dict({"file": ["a.jpg"] * 4, "label": PETS})
+    data = dv.Dataset(source.class_encode_column("label").select([1, 2]), images=tmp_path)
+    assert (data.column("label").tolist(), contents(data)) == (["dog", "cat"], [JPEG] * 2)

@@ -64,7 +64,14 @@ def _described(tree: Tree, sheets: list[str], folders: Table, choices: Choices) 
     else:
         needed = 1 if agrees else _NEARLY_ALL * are_named
         is_better = share >= needed or is_metadata(table.files[0])
-    if agrees and not choices.label and all(map(NUMBER.fullmatch, labels.names if labels else [])):
+    # Waterbirds' folders are species, even in a sample that has one for each class.
+    is_nameless = all(map(NUMBER.fullmatch, labels.names if labels else []))
+    if (
+        agrees
+        and is_nameless
+        and not choices.label
+        and not (labels and is_metadata(table.files[0]))
+    ):
         table = table.with_column("label", by_folder)
     return _with_folder_splits(tree, table) if is_asked or is_better else None
 

@@ -105,6 +105,12 @@ def _check_paths(sheet: Sheet, title: str, folder: str) -> None:
     names = sheet.columns[title].names
     text = "".join(names)
     if "\0" in text or not text.isascii():
+        try:
+            os.fsencode(text)
+        except UnicodeEncodeError:
+            raise InputError(
+                f"{sheet.name} has paths that this system's locale cannot spell. Set PYTHONUTF8=1."
+            ) from None
         for code, name in enumerate(names):
             if "\0" in name or (has_stray_bytes(name) and not is_file(resolve(folder, name))):
                 raise sheet.error(title, code, f"the path {NOT_UTF8}")

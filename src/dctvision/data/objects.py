@@ -35,7 +35,7 @@ def read_object(source: Any, choices: Choices) -> tuple[str, Table]:
         name = "the Hugging Face data set"
         if "Iterable" in type(source).__name__:
             raise InputError(f"{name} is a stream. Load it whole, or pass its hf:// address.")
-        return name, records_table(name, hugging_face_records(source), choices)
+        return name, _read_hugging_face(name, source, choices)
     if (samples := _samples(source)) is not None:
         return "the ImageFolder", _read_image_folder("the ImageFolder", *samples, choices)
     if (columns := _columns(source)) is not None:
@@ -49,6 +49,16 @@ def read_object(source: Any, choices: Choices) -> tuple[str, Table]:
 
 def _is_from(source: Any, package: str) -> bool:
     return any(kind.__module__.partition(".")[0] == package for kind in type(source).__mro__)
+
+
+def _read_hugging_face(name: str, source: Any, choices: Choices) -> Table:
+    """One that holds no images, as when it was loaded from a CSV file, is a manifest."""
+    from dctvision.sources import arrow
+
+    if isinstance(source, Mapping) or arrow.image_column(schema := source.features.arrow_schema):
+        return records_table(name, hugging_face_records(source), choices)
+    columns = arrow.as_texts(source.with_format("arrow")[:], arrow.declared_classes(schema))
+    return _read_columns(name, columns, choices)
 
 
 def _samples(source: Any) -> tuple[Any, Sequence[tuple[str, int]]] | None:

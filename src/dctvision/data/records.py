@@ -97,7 +97,7 @@ def _numbered_by_cls(table: Table) -> Table:
     labels, cls = table.columns.get("label"), table.extras.get("cls")
     if not (labels and cls and all(map(_PLACE.fullmatch, labels.names))):
         return table
-    if set(labels.names) != set(cls.values().tolist()):
+    if set(labels.names) != set(cls.cells[np.flatnonzero(np.bincount(cls.codes))].tolist()):
         return table
     places = range(max(map(int, labels.names)) + 1)
     return table.with_column("label", labels.renamed(list(map(str, places))))
