@@ -266,10 +266,16 @@ def test_the_right_to_read_is_enough_for_braces(scheme, server, root, reference)
 def test_urls_that_differ_in_their_queries_alone_are_different_images(server, tmp_path):
     server.root, asked = save(tmp_path / "image", b"bytes").parent, []
     server.admits = lambda request: asked.append(request.path) or True
-    data = dv.Dataset([f"{server.location('http')}/image?id={n}" for n in (1, 2)])
-    for row in range(2):
-        assert data.source.read(row) == b"bytes" and asked[-1] == f"/data/image?id={row + 1}"
-    assert "id=" not in "".join(data.paths)
+    queries = ["id=1&w=64", "id=2&w=64", "key=hush1", "key=hush2"]
+    data = dv.Dataset([f"{server.location('http')}/image?{query}" for query in queries])
+    for row, query in enumerate(queries):
+        assert data.source.read(row) == b"bytes" and asked[-1] == f"/data/image?{query}"
+    data.save(tmp_path / "saved.csv")
+    locations.SECRETS.clear()
+    saved = dv.Dataset(tmp_path / "saved.csv")
+    assert "hush" not in "".join(saved.paths) and contents(saved.subset([1])) == [b"bytes"]
+    with pytest.raises(dv.InputError, match="Give the original URL"):
+        contents(saved)
 
 
 def test_a_bucket_of_aws_is_addressed_in_its_own_region(server, monkeypatch, tmp_path):

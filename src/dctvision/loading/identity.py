@@ -1,6 +1,7 @@
 """Which image a row holds, wherever it is stored: the SHA-256 of its bytes."""
 
 import hashlib
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -14,6 +15,11 @@ DIGEST = np.dtype("S32")
 def digests(data: Dataset) -> Array:
     """Each row's `DIGEST`, or an empty one if it cannot be read. Unchanged files are read once."""
     return from_bytes(data, "sha256 1", DIGEST, _digest, "Reading images")[0]
+
+
+def as_hex(found: Array) -> Iterator[str]:
+    """Digests as text, for a manifest. NumPy drops a digest's trailing zeros."""
+    return (each.ljust(DIGEST.itemsize, b"\0").hex() if each else "" for each in found.tolist())
 
 
 def _digest(content: bytes) -> bytes:

@@ -11,7 +11,7 @@ from braceexpand import braceexpand
 from dctvision.base.errors import InputError
 from dctvision.sources.archives import archive_suffix
 from dctvision.sources.kinds import is_hidden
-from dctvision.sources.locations import SECRETS, is_url, parent, split_url
+from dctvision.sources.locations import SECRETS, is_url, is_web, parent, split_url
 from dctvision.sources.stores import stats_of
 from dctvision.sources.trees import tree_at
 
@@ -81,7 +81,8 @@ def expand(pattern: str) -> list[str]:
 
 
 def _path_of(location: str) -> str:
-    return split_url(location)[1] if is_url(location) else location
+    path = split_url(location)[1] if is_url(location) else location
+    return path.partition("?")[0] if is_web(location) else path
 
 
 def _spelled_out(pattern: str) -> list[str]:

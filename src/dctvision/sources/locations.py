@@ -15,6 +15,12 @@ from dctvision.sources.kinds import has_other_suffix
 
 _ORIGIN = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://[^/]*")
 _LOGIN = re.compile(r"(?<=://)([^/@]*|[^/@:]*:(?!\d+/)[^@]*)@")  # A key may hold a slash.
+_PLAIN_KEYS = (
+    "w h q v id width height size quality fit crop auto fm format dpr raw download".split()
+)
+_PLAIN_QUERY = re.compile(rf"(({'|'.join(_PLAIN_KEYS)})=[\w.,%-]*(&|$))+", re.ASCII | re.IGNORECASE)
+MARK = re.compile(r"#[0-9a-f]{16}$")
+"""Stands for a query that may be a secret, and may also be what tells two images apart."""
 
 SECRETS: dict[str, str] = {}
 """What was cut from web addresses, for this process's requests alone: the query of each signed
@@ -47,9 +53,11 @@ def absolute(location: StrPath) -> str:
         )
     if login:
         SECRETS[origin + "@"] = login
+    if query and not has_other_suffix(url):
+        if _PLAIN_QUERY.fullmatch(query):
+            return f"{url}?{query}"
+        url += f"#{hashlib.sha256(os.fsencode(query)).hexdigest()[:16]}"
     if query:
-        if not has_other_suffix(url):  # The query may also be what tells two images apart.
-            url += f"#{hashlib.sha256(os.fsencode(query)).hexdigest()[:16]}"
         SECRETS[url] = query
     return url
 
@@ -93,7 +101,10 @@ def split_url(url: str) -> tuple[str, str]:
 def shown(location: StrPath) -> str:
     """What a user typed, less any password or signature, for messages and records."""
     text = os.fspath(location)
-    return _parted(text)[0] if is_url(text) else text
+    if not is_url(text):
+        return text
+    url, _, query = _parted(text)
+    return f"{url}?{query}" if _PLAIN_QUERY.fullmatch(query) else url
 
 
 def _parted(url: str) -> tuple[str, str, str]:

@@ -13,7 +13,7 @@ from urllib3.exceptions import HTTPError, MaxRetryError
 
 from dctvision.base.errors import InputError
 from dctvision.base.image_files import MAX_FILE_BYTES
-from dctvision.sources.locations import SECRETS
+from dctvision.sources.locations import MARK, SECRETS
 from dctvision.sources.storage import (
     REQUESTS_AT_ONCE,
     RETRIES,
@@ -145,8 +145,12 @@ class _Links(HTMLParser):
 
 
 def _address(url: str) -> str:
-    bare = re.sub("#[0-9a-f]{16}$", "", url) if url in SECRETS else url  # As `absolute` marks it.
-    address = quote(bare, "/%:@!$&'()*+,;=[]", errors="surrogateescape")
+    if MARK.search(url) and url not in SECRETS:
+        raise InputError(
+            f"{url}: its query may hold a secret, so it was not saved. Give the original URL or"
+            " manifest as the data."
+        )
+    address = quote(MARK.sub("", url), "/%:@!$&'()*+,;=[]?", errors="surrogateescape")
     return f"{address}?{SECRETS[url]}" if url in SECRETS else address
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
@@ -16,7 +16,7 @@ from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath, read_json, replacing, write_json
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
-from dctvision.loading.identity import DIGEST, digests
+from dctvision.loading.identity import DIGEST, as_hex, digests
 from dctvision.models.classifier import Classifier
 from dctvision.models.opening import open_model
 from dctvision.models.registry import create_model
@@ -70,7 +70,7 @@ class Run:
         The settings come first, because they show that the folder's files are ours.
         """
         with replacing(self.folder / MANIFEST) as manifest:
-            data.save(manifest, sha256=_as_hex(digests(data)))
+            data.save(manifest, sha256=as_hex(digests(data)))
             versions = {name: metadata.version(name) for name in ("dctvision", "torch", "timm")}
             saved = {"format": FORMAT, "versions": versions, "data": self.source}
             saved |= {"manifest_sha256": _sha256(manifest), "classes": self.classes}
@@ -174,11 +174,6 @@ def load_tensors(file: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             return {name: opened.get_tensor(name).clone() for name in opened.keys()}, notes  # noqa: SIM118
     except (safetensors.SafetensorError, ValueError) as error:
         raise InputError(f"{file}: the file is damaged ({error}).") from None
-
-
-def _as_hex(found: Array) -> Iterator[str]:
-    """NumPy drops a digest's trailing zeros."""
-    return (each.ljust(DIGEST.itemsize, b"\0").hex() if each else "" for each in found.tolist())
 
 
 def _sha256(file: Path) -> str:
