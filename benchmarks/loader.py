@@ -37,6 +37,7 @@ class Work:
         loader = dv.Loader(self.paths, BATCH, size, train, threads=threads, **options)
 
         def one_pass():
+            loader.set_epoch(0)  # Every round draws the same crops, so none is best by luck.
             with tempfile.TemporaryDirectory() as empty, _index_in(empty if first else None):
                 for _ in loader:
                     pass
@@ -45,6 +46,8 @@ class Work:
 
     def peer(self, load):
         def one_pass():
+            random.seed(0)
+            torch.manual_seed(0)
             for start in range(0, len(self.paths), BATCH):
                 load(self.paths[start : start + BATCH])
 
@@ -181,7 +184,7 @@ def contests(photos, camera, small, pillow_simd, scratch):
         ),
     )
     if camera:
-        large = Work(dv.Dataset(camera, "none").paths, repeats=8)
+        large = Work(dv.Dataset(camera, "none").paths, repeats=20)
         yield "camera", lambda: against_turbo(large)
         once = Work(dv.Dataset(camera, "none").paths)
         yield "camera, first pass", lambda: (once, {"ours": once.ours(first=True), **once.turbo()})

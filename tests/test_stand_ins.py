@@ -8,7 +8,7 @@ import pillow_heif
 import pytest
 import torch
 from helpers import LUMA, encode, picture, psnr, real_data, save, upright
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import dctvision as dv
 from dctvision.loading import stand_ins, worker
@@ -81,6 +81,19 @@ def test_a_view_that_needs_more_detail_comes_from_the_photo(large, cache):
     assert load([close, wide])[0].equal(load([close], index=False)[0])
     assert load([wide, close])[0].equal(load([wide])[0])
     assert not load([wide])[0].equal(load([wide], index=False)[0])
+
+
+@pytest.mark.parametrize("output", ["rgb", "tiles"])
+def test_a_page_of_print_stays_sharp(tmp_path, cache, output):
+    page, rng = Image.new("RGB", (1800, 1800), "white"), np.random.default_rng(0)
+    for top in range(0, 1800, 54):
+        line = "".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz   "), 90))
+        ImageDraw.Draw(page).text((10, top), line, "black", font_size=42)
+    data = dv.Dataset([save(tmp_path / "page.jpg", encode(page))])
+    ((batch, _),) = dv.Loader(data, 8, 224, True, sampler=[0] * 8, output=output)
+    assert (
+        min(closeness(data, batch if output == "rgb" else 255 * dv.to_rgb(batch), dv.View())) >= 40
+    )
 
 
 def test_evaluation_gives_one_answer_however_it_is_asked(large, cache):

@@ -8,7 +8,6 @@ from dctvision.common.arrays import Array
 from dctvision.dct.matrices import RGB_TO_YCC, dct_matrix
 from dctvision.jpeg.header import lay_out_mcus
 from dctvision.jpeg.other_formats import Levels, decode_with_pillow
-from dctvision.jpeg.other_formats import deep_samples as deep_samples
 from dctvision.jpeg.reader import Bytes, explain, open_bytes
 from dctvision.jpeg.scans import coefficients_of
 from dctvision.jpeg.state import DECODER_TYPE, PLACE_OF_NATURAL

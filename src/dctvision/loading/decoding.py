@@ -45,7 +45,7 @@ def load_image(
         box: (left, top, width, height) in the upright picture.
         crop: How to frame the picture if there is no `box`. By default, the centre crop.
     """
-    planner, decoder = Planner([View(size, crop or Crop())], False, output, box), thread_decoder()
+    planner, decoder = Planner([View(size, crop)], False, output, box), thread_decoder()
     open_any(decoder, *read_source(source), planner.levels)
     width, height = size_of(decoder)
     if box is not None:
@@ -88,6 +88,7 @@ def decode(
     threads = 1 if threads is None and get_worker_info() else choose_threads(threads)
     if seed is None:
         seed = int(torch.randint(2**62, ())) if train or len(planner.steps) else 0
+    images = images.to_pylist() if hasattr(images, "to_pylist") else images  # An Arrow array.
     files = [_named(number, image) for number, image in enumerate(images)]
     batches = _empty_batches(planner, len(files))
     if files:

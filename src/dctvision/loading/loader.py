@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
 from dctvision.jpeg.reader import Bytes
@@ -92,7 +93,7 @@ class Loader(BaseLoader):
         self._planner = Planner(choose_views(views, size, crop, augment), train, output)
         self.threads, self.index, self._has_views = choose_threads(threads), index, bool(views)
         super().__init__(
-            data if isinstance(data, Dataset) else Dataset(data),
+            data if isinstance(data, Dataset) else _open(data, target),
             batch_size,
             train=train,
             seed=seed,
@@ -147,6 +148,16 @@ class Loader(BaseLoader):
             threads.stop()
 
 
+def _open(data: Any, target: str | Sequence[str] | None) -> Dataset:
+    """Given a target, a column `label` need not hold classes."""
+    try:
+        return Dataset(data)
+    except InputError:
+        if target is None:
+            raise
+        return Dataset(data, label="none")
+
+
 class _Threads:
     """The threads of one pass. Each takes a part of a batch, from its bytes to its images."""
 
@@ -198,6 +209,9 @@ class _BatchMemory:
     def __init__(self, count: int, shape: tuple[int, ...], dtype: torch.dtype) -> None:
         self._shape, self._dtype = (count, *shape), dtype
         self._free: deque[Tensor] = deque(maxlen=_BATCHES_AHEAD + 2)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _BatchMemory, (self._shape[0], self._shape[1:], self._dtype)
 
     def take(self, count: int, pinned: bool) -> Tensor:
         shape = (count, *self._shape[1:])

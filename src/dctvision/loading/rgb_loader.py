@@ -57,7 +57,7 @@ class RgbLoader(BaseLoader):
         **options: Any,
     ) -> None:
         super().__init__(data, batch_size, train=train, **options)
-        self.pictures = PictureTransform(View(size, crop or Crop(), augment), train)
+        self.pictures = PictureTransform(View(size, crop, augment), train)
         self.workers, self.encode = default_threads() if threads is None else threads, encode
 
     def _make(

@@ -77,7 +77,7 @@ class Worker:
 
     def fill_one(self, job: Job, slot: Slots, name: str, data: Bytes) -> None:
         """Fill one slot from an image of any format, or raise `ImageError`."""
-        stand_in = job.stand_ins and job.stand_ins.find(name, data, self._decoder)
+        stand_in = job.stand_ins and job.stand_ins.find(name, data, self._decoder, self._renderer)
         if not stand_in:
             self._fill_from_original(job, slot, name, data)
             return

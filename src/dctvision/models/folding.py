@@ -26,7 +26,12 @@ class FoldCache:
 
     def __call__(self, fold: Callable[[Tensor], Tensor], weight: Tensor) -> Tensor:
         with torch.autocast(weight.device.type, enabled=False):
-            if torch.compiler.is_compiling() or torch.is_grad_enabled() or not weight.is_cpu:
+            if (
+                torch.compiler.is_compiling()
+                or torch.jit.is_tracing()
+                or torch.is_grad_enabled()
+                or not weight.is_cpu
+            ):
                 return fold(weight)
             known = self._known
             # Comparing values notices even a write through `.data`, which no counter does.

@@ -31,6 +31,7 @@ AXIS = np.dtype(
         ("horizontal", np.bool_),
         ("is_chroma", np.bool_),
         ("to_pixels", np.bool_),
+        ("is_large", np.bool_),
         ("output_px", np.int64),
         # The operator.
         ("blocks", np.int64),  # Of the output, each covering `block_px` pixels.
@@ -79,6 +80,8 @@ def build_operator(axis: Record) -> None:
     margin = _CHROMA_MARGIN if axis.is_chroma or axis.filter == CUBIC else _LUMA_MARGIN
     is_subband = axis.filter == SUBBAND
     axis.kept = 8 if is_subband else 2 * math.ceil(min(4 * margin / source_per_output, 4))
+    if margin == _LUMA_MARGIN and source_per_output < 12 and (axis.to_pixels or axis.is_large):
+        axis.kept = max(axis.kept, 4)  # With two, a page of print gets 33 dB, and with four 53.
     axis.reach = int((axis.block_px * scale + 2 * _support(axis) + 6) * density / 8) + 2
     runs, weights = runs_of(axis), weights_of(axis)
     taps = reserve(axis.taps, 64 * axis.reach, np.float32)

@@ -4,7 +4,7 @@ Every crop and every augmentation is chosen here, for all renderers. Nothing her
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numba
 import numpy as np
@@ -48,9 +48,13 @@ class View:
 
     size: Size = 224
     """In pixels: one side, or (height, width)."""
-    crop: Crop = field(default_factory=Crop)
+    crop: Crop | None = None
     augment: PolicyLike = None
     """A policy's name, a list of operations, or a `Policy`."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.crop, Crop | None):
+            raise InputError(f"crop is {self.crop!r}; it must be a `dv.Crop`.")
 
 
 def choose_views(
@@ -58,7 +62,7 @@ def choose_views(
 ) -> Sequence[View]:
     """The given views, or else the one that the other arguments describe."""
     if views is None:
-        return [View(View.size if size is None else size, crop or Crop(), augment)]
+        return [View(View.size if size is None else size, crop, augment)]
     if any(each is not None for each in (size, crop, augment)):
         raise InputError("Each view has its own size, crop and augment. Leave those out.")
     if not isinstance(views, Sequence) or not views or not all(isinstance(v, View) for v in views):
@@ -75,10 +79,11 @@ class Planner:
         if output not in OUTPUTS:
             raise unknown("output", output, OUTPUTS)
         self.train, self.to_pixels = train, output == "rgb"
-        self.levels = views[0].crop.levels
-        if any(view.crop.levels != self.levels for view in views):
+        crops = [view.crop or Crop() for view in views]
+        self.levels = crops[0].levels
+        if any(crop.levels != self.levels for crop in crops):
             raise InputError("All views share one decode, so their crops need the same levels.")
-        if self.to_pixels and any(view.crop.blocks for view in views):
+        if self.to_pixels and any(crop.blocks for crop in crops):
             raise InputError('Crops on the block grid need output="tiles".')
         self.shapes = [self._shape(view.size) for view in views]
         """Of one image of each view."""
@@ -89,7 +94,7 @@ class Planner:
             policy = make_policy(view.augment)
             tables.append(policy.table(self.to_pixels))
             steps = len(self.operations), len(tables[-1]), policy.draws
-            crop = view.crop.record(train, box)
+            crop = crops[number].record(train, box)
             self.views[number] = (*pixel_size(view.size), self.to_pixels, crop, *steps)
             self.operations += [step.operation for step in policy.parsed()]
         self.steps = np.concatenate(tables, dtype=STEP)

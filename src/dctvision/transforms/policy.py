@@ -151,6 +151,11 @@ def make_policy(
     policy: PolicyLike, draws: int | None = None, magnitude: float | None = None
 ) -> Policy:
     """Resolve a policy's name or a list of steps, and override its settings."""
+    if callable(policy):
+        raise InputError(
+            "augment takes a policy's name or a list of steps. A function of your own, such as a"
+            " torchvision transform, goes in the loader's `transform`."
+        )
     if not isinstance(policy, Policy):
         steps = [policy] if isinstance(policy, str) else list(policy or ())
         name = steps[0] if len(steps) == 1 and isinstance(steps[0], str) else ""

@@ -8,6 +8,7 @@ import numpy as np
 from dctvision.common.arrays import Array
 from dctvision.dct.matrices import YCC_TO_RGB
 from dctvision.jpeg.header import ceil_div
+from dctvision.jpeg.index import is_large
 from dctvision.jpeg.state import COLUMN_GROUP
 from dctvision.native.blocks import Rows, add_outer, column_loader, load_column, put_rows, zero_rows
 from dctvision.native.jit import Record, kernel, macro, small_kernel
@@ -65,6 +66,7 @@ def prepare_resize(resizer: Record, frame: Record, plan: Record) -> None:
 def _describe_plane(plane: Record, frame: Record, c: int) -> None:
     x, y = plane.x, plane.y
     x.horizontal, x.extent, y.extent = True, frame.width, frame.height
+    x.is_large = y.is_large = is_large(frame)
     x.is_chroma = y.is_chroma = c > 0
     x.sampling, x.max_sampling = frame.across[c], frame.max_across
     y.sampling, y.max_sampling = frame.down[c], frame.max_down

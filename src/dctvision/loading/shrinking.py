@@ -1,0 +1,86 @@
+"""Making a large photo's stand-in, and measuring how closely it may be cropped."""
+
+import io
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from dctvision.common.arrays import Array
+from dctvision.jpeg.reader import Bytes, open_bytes, thread_decoder
+from dctvision.native.jit import Record
+from dctvision.native.memory import bytes_of
+from dctvision.transforms.axis import CUBIC, TRIANGLE
+from dctvision.transforms.plan import PLAN
+from dctvision.transforms.render import Renderer, size_of
+
+_QUALITY, _USUAL_BYTES_PER_PIXEL = 85, 0.2
+_FEWEST_PIXELS, _MOST_PIXELS, _MOST_SIDE = 200_000, 2_900_000, 8192
+_SHRINKS = (1.3, 1.6, 2.2, 3.2)
+_LEAST_PSNR, _CELL_PX = 41.5, 160  # Of luma, in the worst square of this side.
+
+
+@dataclass(frozen=True)
+class StandIn:
+    original_size: tuple[int, int]
+    size: tuple[int, int]
+    least_shrink: float
+    """A view that shrinks it less than this would show its losses."""
+    jpeg: Bytes
+    index: Bytes
+
+    def scale(self, plans: Array) -> Array:
+        """The same plans, with their boxes in the stand-in's pixels."""
+        scaled = plans.copy()
+        scaled["box"] *= np.tile(np.divide(self.size, self.original_size), 2)
+        return scaled
+
+    def serves(self, plans: Array) -> Array:
+        """Whether it has enough detail for each plan."""
+        _, _, width, height = self.scale(plans)["box"].T
+        shrink = np.minimum(width / plans["width"], height / plans["height"])
+        return (shrink >= self.least_shrink) & (plans["filter"] == TRIANGLE)
+
+    def open(self) -> Record:
+        """This thread's decoder, holding it."""
+        open_bytes(thread_decoder(), self.jpeg, self.index)
+        return thread_decoder()
+
+
+def make_stand_in(photo: Record, most_bytes: int, render: Renderer) -> StandIn | None:
+    """The largest that fits, or None if that would not do, as for a page of small print."""
+    original, small = size_of(photo), thread_decoder()
+    pixels = min(most_bytes / _USUAL_BYTES_PER_PIXEL, _MOST_PIXELS, math.prod(original) / 2)
+    while pixels >= _FEWEST_PIXELS:
+        width, height = (round(side * math.sqrt(pixels / math.prod(original))) for side in original)
+        if not 16 <= min(width, height) <= max(width, height) <= _MOST_SIDE:
+            break
+        file = io.BytesIO()
+        _draw(photo, width, height, CUBIC, render).save(file, "JPEG", quality=_QUALITY)
+        if len(jpeg := file.getvalue()) <= most_bytes:
+            open_bytes(small, jpeg)
+            index = bytes(bytes_of(small["index"], small["index_bytes"]))
+            least = next((k for k in _SHRINKS if _look_alike(photo, small, k, render)), None)
+            return StandIn(original, (width, height), least, jpeg, index) if least else None
+        pixels *= (0.97 * most_bytes / len(jpeg)) ** 1.2  # Smaller pictures take more a pixel.
+    return None
+
+
+def _look_alike(photo: Record, small: Record, shrink: float, render: Renderer) -> bool:
+    """Whether every part of the two does, when both are drawn this much smaller than `small`."""
+    width, height = (round(side / shrink) for side in size_of(small))
+    drawn = (_draw(each, width, height, TRIANGLE, render) for each in (small, photo))
+    error = np.subtract(*(np.asarray(each.convert("L")) for each in drawn), dtype=np.float32)
+    cells = max(width // _CELL_PX, 1), max(height // _CELL_PX, 1)
+    worst = np.max(np.asarray(Image.fromarray(error**2).resize(cells, Image.Resampling.BOX)))
+    return bool(worst <= 255**2 / 10 ** (_LEAST_PSNR / 10))
+
+
+def _draw(picture: Record, width: int, height: int, kind: int, render: Renderer) -> Image.Image:
+    """The whole of an open picture, through a filter of this kind."""
+    plans, planes = np.zeros(1, PLAN), np.empty((3, height, width), np.uint8)
+    plans["width"], plans["height"], plans["box"] = width, height, (0, 0, *size_of(picture))
+    plans["to_pixels"], plans["filter"] = True, kind
+    render(picture, plans, np.empty(0, np.int64), np.array([planes.ctypes.data]))
+    return Image.merge("RGB", list(map(Image.fromarray, planes)))
