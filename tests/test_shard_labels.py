@@ -110,3 +110,8 @@ def test_a_hugging_face_set_of_paths_is_a_manifest(tmp_path):
     source = datasets.Dataset.from_dict({"file": ["a.jpg"] * 4, "label": PETS})
     data = dv.Dataset(source.class_encode_column("label").select([1, 2]), images=tmp_path)
     assert (data.column("label").tolist(), contents(data)) == (["dog", "cat"], [JPEG] * 2)
+
+
+def test_a_list_of_shards_keeps_its_labels_and_its_order(tmp_path):
+    shards = [shard(tmp_path / f"{n}.tar", cls=[n, 2]) for n in (1, 0)]
+    assert dv.Dataset(shards).labels.tolist() == [1, 2, 0, 2]

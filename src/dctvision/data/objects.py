@@ -18,12 +18,13 @@ from dctvision.data.records import records_table
 from dctvision.data.roles import assign_roles
 from dctvision.data.sheet import columns_of_rows, sheet_of_columns
 from dctvision.data.table import Column, Table
+from dctvision.sources.archives import archive_suffix
 from dctvision.sources.files import is_folder
 from dctvision.sources.kinds import has_image_suffix
 from dctvision.sources.listing import image_folders
 from dctvision.sources.locations import absolute
 from dctvision.sources.paths import Paths, PathsBuilder
-from dctvision.sources.records import hugging_face_records
+from dctvision.sources.records import hugging_face_records, read_records
 
 _BYTES = (bytes, bytearray, memoryview)
 _MOST_DIGEST_BYTES = 64  # Bytes as short as this are a hash or an id, and no image.
@@ -103,8 +104,15 @@ def _read_list(name: str, items: list[Any], choices: Choices) -> Table:
     if items and all(isinstance(item, tuple | list) and len(item) == 2 for item in items):
         images, labels = zip(*items, strict=True)
         return _read_columns(name, {"path": images, "label": labels}, choices)
+    are_archives = items and all(map(_is_archive, items))
+    if are_archives and (records := read_records(list(map(absolute, items)))):
+        return records_table("the list of shards", records, choices)
     choices.refuse(f"{name} has no labels", "layout", "label", "context", "images")
     return Table(_paths([image for item in items for image in _images_in(item)]))
+
+
+def _is_archive(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike) and bool(archive_suffix(absolute(item)))
 
 
 def _images_in(item: Any) -> Iterable[Any]:

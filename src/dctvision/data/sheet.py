@@ -1,13 +1,12 @@
 """Columns of text as they came, from a CSV file, a DataFrame or shards, before any has a role."""
 
-import json
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from dctvision.base.cells import as_cell
 from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
 from dctvision.data.table import Column, bare, some
@@ -108,16 +107,3 @@ def sheet_of_columns(name: str, columns: Mapping[Any, Sequence[Any]], first_row:
 def columns_of_rows(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
     titles = dict.fromkeys(title for row in rows for title in row)
     return {title: [row.get(title) for row in rows] for title in titles}
-
-
-def as_cell(value: Any) -> str:
-    """A value as a CSV file would hold it. Lists and dicts become JSON."""
-    if type(value) is str:
-        return value
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, list | tuple | dict):
-        return json.dumps(value, ensure_ascii=False, default=as_cell)
-    if isinstance(value, os.PathLike | bytes):
-        return os.fsdecode(value)
-    return "" if value is None or value != value else str(value)
