@@ -1,8 +1,8 @@
 """The CUDA tests, then ViT training and evaluation with each source of batches, then race.py.
 
-python benchmarks/gpu.py [--data CLASS_FOLDERS] [--out FILE.json]
+python benchmarks/gpu.py [--data PHOTOS] [--classes CLASS_FOLDERS] [--out FILE.json]
 
-It needs TorchCodec, and adds DALI if that is installed. The race is run only with --data.
+It needs TorchCodec, and adds DALI if that is installed. The race is run only with --classes.
 """
 
 import itertools
@@ -119,9 +119,9 @@ def measure(sources, names, seconds, compile):
     return {"workers": workers, "images_per_second": figures}
 
 
-def time_to_accuracy(data, device, timm_script):
+def time_to_accuracy(classes, device, timm_script):
     """Whole commands that fine-tune the default model."""
-    course = Course(Path(data), DEFAULT_MODEL, "bf16", device, timm_script)
+    course = Course(classes, DEFAULT_MODEL, "bf16", device, timm_script)
     commands = COMMANDS + ["timm"] * bool(timm_script) + ["fastai"] * bool(find_spec("fastai"))
     results = {command: race(course, command, seed=0) for command in commands}
     print(results, flush=True)
@@ -131,6 +131,7 @@ def time_to_accuracy(data, device, timm_script):
 def main(
     *,
     data: str | None = None,
+    classes: Path | None = None,
     out: Path | None = None,
     cores: int = 8,
     batch_size: int = 256,
@@ -152,8 +153,8 @@ def main(
             generate(scratch)
         paths = list(dv.Dataset(data or scratch, "none").paths)[:4096]
         result = measure(Sources(paths, batch_size, len(allowed), device), models, seconds, compile)
-    if data:
-        result["time_to_accuracy"] = time_to_accuracy(data, device, timm_script)
+    if classes:
+        result["time_to_accuracy"] = time_to_accuracy(classes, device, timm_script)
     name = torch.cuda.get_device_name() if device == "cuda" else "CPU"
     result |= {"device": name, "cores": len(allowed), "tests_passed": tests.returncode == 0}
     if out:

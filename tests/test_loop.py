@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 from scipy.stats import binomtest
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import dctvision as dv
 from dctvision.loading.batches import BaseLoader
@@ -321,6 +322,26 @@ def test_each_stage_is_one_graph_however_often_it_runs(data, monkeypatch, name):
             tiles = torch.zeros(2, stage.size // 16, stage.size // 16, 6, 8, 8, dtype=torch.int16)
             stepper.step(TrainingBatch(tiles, labels, labels), 1)
     assert len(graphs) == len(stages) > 1
+
+
+class NoReadingBack(TorchDispatchMode):
+    """Refuses the operations for which a host would have to wait on a GPU."""
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        waits = {torch.Tag.data_dependent_output} & set(operation.tags)
+        assert not waits and operation is not torch.ops.aten.nonzero.default, operation
+        return operation(*arguments, **options or {})
+
+
+@pytest.mark.parametrize("method", ["erm", "logit-adjust", "groupdro", "cnbb", "coral"])
+def test_a_step_reads_no_value_back(data, method):
+    settings, model = settled(size=32, method=method, micro_batch=2)
+    stepper = Stepper(model, METHODS[method](settings, data), settings, Machine("cpu"))
+    numbers = torch.tensor([0, 1, 1, 0])
+    with NoReadingBack():
+        loss = stepper.step(TrainingBatch(torch.rand(4, 3, 32, 32), numbers, numbers, numbers), 1)
+        with pytest.raises(AssertionError):
+            float(loss["loss"])
 
 
 def test_only_long_runs_on_a_gpu_compile_unasked():
