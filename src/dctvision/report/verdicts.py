@@ -32,10 +32,7 @@ def scores_verdict(metrics: Metrics, baseline: Metrics | None = None) -> list[st
     if not is_of_training(metrics):
         lines += _findings(metrics, scores)
     if baseline and (theirs := held_out(baseline)):
-        lines.append(
-            f"On the same split, {baseline['method']} scores {phrases.measured(theirs)}. Its lowest"
-            f" score is on {_lowest(theirs)}."
-        )
+        lines.append(_beside(str(baseline["method"]), theirs))
     return lines + _units(scores) + _skipped(metrics) + phrases.cautions(metrics)
 
 
@@ -89,6 +86,15 @@ def _findings(metrics: Metrics, scores: Scores) -> list[str]:
         *map(_slice, slices[:1]),
         *(_confidence(scores["calibration"], scores) if "calibration" in scores else []),
     ]
+
+
+def _beside(method: str, scores: Scores) -> str:
+    is_drop = "shift" in scores and _is_drop(scores["shift"], chance_of(scores))
+    more = _shift(scores["shift"], chance_of(scores)) if is_drop else []
+    lowest = f"Its lowest score is on {_lowest(scores)}."
+    return " ".join(
+        [f"On the same split, {method} scores {phrases.measured(scores)}.", *more, lowest]
+    )
 
 
 def _lowest(scores: Scores) -> str:
