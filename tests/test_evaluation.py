@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import TINY, encode, make_tree, save
-from PIL import Image
+from PIL import Image, ImageOps
 
 import dctvision as dv
 from dctvision.report.text import scores_text
@@ -76,7 +76,8 @@ def test_seen_images_are_known_wherever_they_are(run, tree, tmp_path):
 def test_seen_pictures_are_known_when_they_are_saved_again(run, tree, tmp_path):
     own = dv.Dataset(run / "manifest.csv")
     for file in tree.glob("*/*/*.jpg"):
-        again = encode(Image.open(file).resize((96, 72)), "PNG")
+        image = Image.open(file).resize((96, 72))
+        again = encode(ImageOps.mirror(image) if int(file.stem) % 2 else image, "PNG")
         save(tmp_path / "again" / file.relative_to(tree).with_suffix(".png"), again)
     metrics = dv.evaluate(run, tmp_path / "again", tmp_path / "out", **LAYOUT)
     seen = metrics["trained_on"], metrics["validated_on"]

@@ -6,7 +6,7 @@ import numpy as np
 
 from dctvision.base.console import notice
 from dctvision.checks.duplicates import find_copies
-from dctvision.checks.lookalikes import find_lookalikes
+from dctvision.checks.lookalikes import ALTERATIONS, find_altered, find_lookalikes
 from dctvision.checks.thumbnails import thumbnails
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
@@ -59,8 +59,9 @@ def _suspects(own: Dataset, other: Dataset, threads: int | None) -> Array:
     found = [thumbnails(each, threads=threads) for each in (own, other)]
     small, readable = map(np.concatenate, zip(*found, strict=True))
     rows = np.flatnonzero(readable)
-    alike = find_lookalikes(small[rows])
-    sets = components(len(small), rows[alike.same], rows[alike.similar])
+    altered = (find_altered(small[rows], name) for name in ALTERATIONS)
+    links = [find_lookalikes(small[rows]).similar, *altered]
+    sets = components(len(small), *(rows[pairs] for pairs in links))
     return np.isin(sets, np.intersect1d(sets[: len(own)], sets[len(own) :]))
 
 
