@@ -113,6 +113,13 @@ def test_embed_goes_on_where_it_stopped(run, data, tmp_path, small_blocks, monke
         dv.embed(data, out, model=run)
 
 
+def test_embed_needs_images_but_no_labels(run, data, expected):
+    table = {"path": list(data.paths), "label": [row / 7 for row in range(len(data))]}
+    assert dv.embed(table, model=run) == pytest.approx(expected[0], abs=1e-4)
+    with pytest.raises(dv.InputError, match="None of the images"):
+        dv.embed([b"no"], model=run)
+
+
 def test_embed_keeps_the_users_csv(run, data, tmp_path):
     mine = save(tmp_path / "labels.csv", b"path,label\n")
     with pytest.raises(dv.InputError, match="in the way"):

@@ -1,7 +1,6 @@
 """A vector of features for each image, written to disk as it is computed."""
 
 import hashlib
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -27,7 +26,7 @@ from dctvision.training.machine import Machine, on_first_rank
 from dctvision.training.run import Run, is_run
 from dctvision.training.survey import choose_view
 from dctvision.workflows.common import Data, open_data
-from dctvision.workflows.embedding_files import EmbeddingFiles
+from dctvision.workflows.embedding_files import EmbeddingFiles, check_readable
 from dctvision.workflows.models import fixed_extractor, trained_feeder
 from dctvision.workflows.outputs import check_one_of
 from dctvision.workflows.streaming import in_blocks
@@ -57,7 +56,9 @@ def embed(
     source = _open(data, chosen)
     with Machine(chosen.device).joined(), ExitStack() as held:
         if out is None:
-            return np.concatenate(list(_vectors(_feeder(chosen, source), source, 0)))
+            whole = np.concatenate(list(_vectors(_feeder(chosen, source), source, 0)))
+            check_readable(~np.isnan(whole[:, 0]), source)
+            return whole
         files = EmbeddingFiles(Path(out), source)
         if is_first_rank():
             held.enter_context(files.claimed(overwrite or resume))
@@ -78,7 +79,7 @@ def _open(data: Data, chosen: EmbedSettings) -> Dataset:
     try:
         return open_data(data, chosen)
     except InputError:
-        if DataSettings.part_of(chosen).chosen() or not isinstance(data, str | os.PathLike):
+        if DataSettings.part_of(chosen).chosen() or isinstance(data, Iterator):
             raise
         return Dataset(data, "none")
 

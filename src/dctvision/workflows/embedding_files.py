@@ -25,6 +25,13 @@ _SYNC_SECONDS = 10
 _READ_ROWS = 4096
 
 
+def check_readable(readable: Array, data: Dataset) -> None:
+    if not readable.any():
+        raise InputError(f"None of the images in {data.name} could be read.")
+    if not readable.all():
+        notice(f"The rows of images that could not be read are NaN: {np.sum(~readable):,} of them.")
+
+
 class EmbeddingFiles:
     """Only the first rank uses this."""
 
@@ -97,9 +104,7 @@ class EmbeddingFiles:
         readable = np.concatenate(self._readable)
         if not readable.any():
             self._growing.unlink()
-            raise InputError(f"None of the images in {self._data.name} could be read.")
-        if not readable.all():
-            notice(f"{np.sum(~readable):,} images could not be read, and their rows are NaN.")
+        check_readable(readable, self._data)
         columns: dict[str, Iterable[str]] = {
             "readable": np.where(readable, "yes", "no"),
             _MARK: repeat(self._identity, len(readable)),
