@@ -1,6 +1,5 @@
 """The program, and the arguments that its commands share."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import App, Parameter
@@ -19,7 +18,6 @@ app = App(
 FLAT = Parameter(name="*")
 DATA = Parameter(help="Images: a folder, a CSV manifest, an archive, a pattern of shards or a URL.")
 Data = Annotated[str, DATA]  # A `Path` would fold the two slashes of a URL into one.
-Run = Annotated[Path, Parameter(help="A folder that `train` wrote.")]
 Model = Annotated[
     str, Parameter(help="A folder that `train` wrote, a timm model or export, or a checkpoint.")
 ]
