@@ -115,6 +115,15 @@ def test_columns_travel_with_their_rows(loose, tmp_path):
     assert texts(read_records(str(tmp_path / "write_webdataset")), "box")[5] == "[5, 1]"
 
 
+def test_a_text_has_one_code_in_all_shards(tmp_path):
+    for name, patients in (("0", "abc"), ("1", "cde")):
+        pq.write_table(
+            pa.table({"jpg": [JPEG] * 3, "patient": list(patients)}), tmp_path / f"{name}.parquet"
+        )
+    cells = read_records(str(tmp_path)).columns["patient"]
+    assert cells.texts == list("abcde") and cells.codes.tolist() == [0, 1, 2, 2, 3, 4]
+
+
 def test_img2datasets_layout(tmp_path):
     about = json.dumps({"caption": "a cat", "width": 96, "error_message": None}).encode()
     tar_of(tmp_path / "00000.tar", {"0.jpg": JPEG, "0.txt": b"a cat", "0.json": about})
@@ -210,8 +219,8 @@ def test_a_repository_of_links_with_a_figure_is_its_shards(loose, tmp_path):
 
 
 def test_archives_beside_a_folder_of_images_are_not_opened(tmp_path):
-    save(packing.make_loose(tmp_path) / "backup.tar", b"not even a tar")
-    assert dv.Dataset(tmp_path).counts().ravel().tolist() == [8, 8, 8]
+    save(packing.make_loose(tmp_path, 2) / "backup.tar", b"not even a tar")
+    assert dv.Dataset(tmp_path).counts().ravel().tolist() == [2, 2, 2]
 
 
 def test_several_configurations_are_not_merged(loose, tmp_path):

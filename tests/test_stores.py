@@ -238,6 +238,13 @@ def test_a_changed_object_is_noticed(scheme, server, root, tmp_path):
     assert (digests(dv.Dataset(url)) == digests(dv.Dataset(other))).all()
 
 
+def test_an_empty_shard_is_not_passed_over(server, root, tmp_path):
+    server.root = save(tmp_path / "1.tar", b"").parent
+    shutil.copy(root / "shards" / "shard-000.tar", tmp_path / "0.tar")
+    with pytest.raises(dv.InputError, match=r"1\.tar is not a tar file, or is cut short"):
+        dv.Dataset("s3://data/*.tar")
+
+
 def test_a_cached_object_is_not_used_once_it_has_changed(server, tmp_path):
     server.root = tmp_path
     for n, content in enumerate([b"first", b"other"]):

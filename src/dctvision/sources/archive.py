@@ -17,12 +17,13 @@ from dctvision.base.cache import cache_folder, keep, taking_turns
 from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
 from dctvision.common.seeds import random_keys
+from dctvision.sources.cells import coded
 from dctvision.sources.container import Container, Found, numbers_of
 from dctvision.sources.source import stamp_of
 from dctvision.sources.stored import Piece, Stored, content_of, cut, size_of
 
 CHUNK_BYTES = 4 << 20
-_FORMAT = b"2 "
+_FORMAT = b"3 "
 
 Advance = Callable[[int], None]
 """Told of each further stretch of bytes that has been listed."""
@@ -39,6 +40,8 @@ class Listing(NamedTuple):
     @staticmethod
     def of(names: Sequence[str], table: Array, records: dict[str, Any] | None) -> "Listing":
         joined = os.fsencode("".join(f"{name}\0" for name in names))
+        if records:
+            records |= {"columns": {key: coded(each) for key, each in records["columns"].items()}}
         return Listing(joined, table, json.dumps(records).encode())
 
     def names(self) -> list[str]:

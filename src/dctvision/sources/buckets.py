@@ -56,7 +56,8 @@ class Bucket(Store):
         if key := split_url(url)[1]:
             with self._asking(url):
                 found = obstore.head(self._store, key)
-                return _stat(found) if found["size"] else None  # Or it is a folder's marker.
+                is_marker = not found["size"] and any(self.entries(url))  # Of a folder.
+                return None if is_marker else _stat(found)
         return None
 
     def entries(self, url: str) -> Entries:

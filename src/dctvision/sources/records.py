@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,22 +12,13 @@ from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
 from dctvision.sources.archive import Archive, Listing
 from dctvision.sources.archives import listings_of
+from dctvision.sources.cells import Cells, Coded, coded, joined
 from dctvision.sources.kinds import has_image_suffix, is_hidden
 from dctvision.sources.locations import absolute, join, name_of, parent
 from dctvision.sources.paths import Paths, PathsBuilder
 from dctvision.sources.shards import find_shards
 
 _ARROW_ROWS = 1000
-
-
-class Cells(NamedTuple):
-    """A text for each row: `texts[codes[row]]`. A row without a value has the empty text."""
-
-    codes: Array
-    texts: list[str]
-    """Distinct, and in no order unless `declared`."""
-    declared: bool = False
-    """The file declares these as its classes, in this order. An empty text may follow them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +87,7 @@ def hugging_face_records(dataset: Any) -> Records:
             ]
             for key, cells in arrow.as_texts(table.select(texts), classes).items():
                 columns.setdefault(key, []).extend(cells)
-        whole = {key: cells for key, cells in columns.items() if len(cells) == len(images)}
+        whole = {key: coded(cells) for key, cells in columns.items() if len(cells) == len(images)}
         builder.add(str(split or ""), images, whole, classes)
     return builder.finish({})
 
@@ -129,41 +120,32 @@ class _Builder:
 
     def __init__(self) -> None:
         self._paths, self._shards, self._counts = PathsBuilder(), list[str](), list[int]()
-        self._codes: dict[str, dict[int, Array]] = {}
-        self._texts: dict[str, dict[str, int]] = {}
-        self._declared: set[str] = set()
+        self._parts: dict[str, dict[int, tuple[list[str], Array]]] = {}
+        self._declared: dict[str, dict[str, None]] = {}
 
     def add(
         self,
         shard: str,
         images: list[Any],
-        columns: dict[str, list[str]],
+        columns: dict[str, Coded],
         classes: dict[str, list[str]],
     ) -> None:
-        for key, cells in columns.items():
-            known = self._texts.setdefault(key, {})
-            for name in classes.get(key, ()):
-                known.setdefault(name, len(known))
-                self._declared.add(key)
-            codes = np.array([known.setdefault(cell, len(known)) for cell in cells], np.int32)
-            self._codes.setdefault(key, {})[len(self._shards)] = codes
+        for key, (texts, codes) in columns.items():
+            numbers = np.arange(len(texts)) if codes is None else np.array(codes, np.int32)
+            self._parts.setdefault(key, {})[len(self._shards)] = texts, numbers
+            self._declared.setdefault(key, {}).update(dict.fromkeys(classes.get(key, ())))
         self._paths.extend(images)
         self._shards.append(shard)
         self._counts.append(len(images))
 
     def finish(self, versions: dict[str, str]) -> Records:
-        shards = Cells(
-            np.arange(len(self._shards), dtype=np.int32).repeat(self._counts), self._shards
-        )
-        columns = {key: self._cells(key) for key in self._codes}
-        return Records(self._paths.finish(versions), columns, shards)
+        shards = np.arange(len(self._shards), dtype=np.int32).repeat(self._counts)
+        columns = {key: self._cells(key) for key in self._parts}
+        return Records(self._paths.finish(versions), columns, Cells(shards, self._shards))
 
     def _cells(self, key: str) -> Cells:
-        known, codes = self._texts[key], self._codes[key]
-        for shard, count in enumerate(self._counts):
-            if shard not in codes:
-                codes[shard] = np.full(
-                    count, known.setdefault("", len(known)) if count else 0, np.int32
-                )
-        joined = np.concatenate([codes[shard] for shard in range(len(self._counts))])
-        return Cells(joined, list(known), key in self._declared)
+        parts = [
+            self._parts[key].get(shard) or ([""] * bool(count), np.zeros(count, np.int32))
+            for shard, count in enumerate(self._counts)
+        ]
+        return joined(parts, list(self._declared[key]))

@@ -41,11 +41,13 @@ def find_shards(location: str | Sequence[str]) -> Shards:
         return Shards(parent(location), archives)
     root = real(location)
     files: dict[str, Stat | None] = {}
-    tree, strays = tree_at(root), 0
-    for _, folder, entries in () if isinstance(tree, Unpacked) else walk(tree, root, True):
+    tree, strays, image_folders = tree_at(root), 0, set()
+    for parts, folder, entries in () if isinstance(tree, Unpacked) else walk(tree, root, True):
         for name, stat in sorted(entries.files.items()):
-            strays += has_image_suffix(name) and not is_hidden(name)
-            if strays > _MOST_STRAYS:
+            if has_image_suffix(name) and not is_hidden(name):
+                strays += 1
+                image_folders |= {parts} - {()}
+            if strays > _MOST_STRAYS or len(image_folders) > 1:
                 return Shards(root, [])
             if archive_suffix(name) and not is_hidden(name):
                 files[f"{folder}/{name}"] = stat
