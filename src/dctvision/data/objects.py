@@ -56,7 +56,7 @@ def _read_hugging_face(name: str, source: Any, choices: Choices) -> Table:
     """One that holds no images, as when it was loaded from a CSV file, is a manifest."""
     from dctvision.sources import arrow
 
-    if isinstance(source, Mapping) or arrow.image_column(schema := source.features.arrow_schema):
+    if isinstance(source, Mapping) or arrow.image_columns(schema := source.features.arrow_schema):
         return records_table(name, hugging_face_records(source), choices)
     columns = arrow.as_texts(source.with_format("arrow")[:], arrow.declared_classes(schema))
     return _read_columns(name, columns, choices)

@@ -13,7 +13,8 @@ from dctvision.data.roles import assign_roles
 from dctvision.data.sheet import Sheet
 from dctvision.data.split_names import rest_of, split_called, split_in, words
 from dctvision.data.table import Column, Table, bare, some
-from dctvision.sources.records import Cells, Records
+from dctvision.sources.cells import Cells
+from dctvision.sources.records import Records
 
 _MOST_OTHER_SETS = 3  # With more names than this, shards are named after classes: `test_tube.tar`.
 _PARTITION = re.compile(r"([^/=]+)=([^/]*)/")
