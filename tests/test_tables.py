@@ -255,3 +255,19 @@ def test_several_columns_make_a_vector(tmp_path):
         read_target(data, ["y", "note"])
     with pytest.raises(dv.InputError, match="'y' holds measurements"):
         data.require_labels()
+
+
+def test_a_recipes_layout_passes_with_a_manifest_that_has_its_levels(tmp_path):
+    both = table(tmp_path, "both.csv", "path,label,context", "a.jpg,x,day")
+    for source in (both, dv.Dataset(both)):
+        assert dv.Dataset(source, "class/context").context_names == ["day"]
+    plain = table(tmp_path, "plain.csv", "path,label", "a.jpg,x")
+    for layout in ("class/context", "leaf"):
+        with pytest.raises(dv.InputError, match="--layout describes folders"):
+            dv.Dataset(plain, layout)
+
+
+def test_lists_in_the_label_column_are_several_labels():
+    data = dv.Dataset({"path": ["a.jpg", "b.jpg"], "label": ["sea|sky", "sky"]})
+    assert read_target(data, "label")[:].tolist() == [[1, 1], [0, 1]]
+    assert read_target(data, "label:class")[:].tolist() == [0, 1]

@@ -1,6 +1,6 @@
 """What the caller says about how data should be read."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from dctvision.base.errors import InputError
@@ -31,6 +31,15 @@ class Choices:
         """Less those that cannot act twice, and that the data was read with already."""
         same = [o for o in ("layout", "label", "images") if getattr(self, o) == getattr(earlier, o)]
         return replace(self, **dict.fromkeys(same))  # type: ignore[arg-type]
+
+    def check_layout(self, what: str, roles: Collection[str]) -> None:
+        """Beside a manifest, a layout such as a recipe's passes if the columns say as much."""
+        levels = set((self.layout or "").lower().split("/"))
+        has_contexts = "context" in roles or self.ignores("context")
+        if not (
+            "class" in levels and "label" in roles and (has_contexts or "context" not in levels)
+        ):
+            self.refuse(what, "layout")
 
     def refuse(self, what: str, *options: str) -> None:
         """Refuse those of these options that were given, as they cannot act on `what`."""

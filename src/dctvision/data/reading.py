@@ -33,15 +33,18 @@ def read_location(typed: str, choices: Choices) -> Table:
         raise InputError(f"{name} does not exist.")
     if has_image_suffix(location):
         return read_object([location], choices)[1]
-    return _read_file(name, location, choices)
+    table = _read_file(name, location, choices)
+    choices.check_layout(f"{name} is a manifest", table.columns)
+    return table
 
 
 def _read_pattern(name: str, pattern: str, choices: Choices) -> Table:
     if not (matches := expand(pattern)):
         raise InputError(f"Nothing matches {name}.")
     if all(match.lower().endswith(SHEETS) for match in matches):
-        choices.refuse(f"{name} names manifests", "layout")
-        return read_manifests(fixed_folder(pattern), matches, choices)
+        table = read_manifests(fixed_folder(pattern), matches, choices)
+        choices.check_layout(f"{name} names manifests", table.columns)
+        return table
     choices.refuse(f"{name} is not a manifest", "label", "context", "images")
     return read_tree(list_tree(pattern), choices.layout).announced()
 
@@ -56,7 +59,6 @@ def _read_folder(name: str, folder: str, choices: Choices) -> Table:
 
 
 def _read_file(name: str, file: str, choices: Choices) -> Table:
-    choices.refuse(f"{name} is a manifest", "layout")
     if not file.lower().endswith(".txt"):
         return read_manifest(file, choices)
     with suppress(NoHeaderError):
@@ -65,5 +67,6 @@ def _read_file(name: str, file: str, choices: Choices) -> Table:
 
 
 def _read_lists(name: str, lists: list[str], choices: Choices) -> Table:
-    choices.refuse(f"{name} has NICO++'s lists", "layout", "label", "context", "images")
+    choices.refuse(f"{name} has NICO++'s lists", "label", "context", "images")
+    choices.check_layout(f"{name} has NICO++'s lists", ["label", "context"])
     return read_lists(lists)

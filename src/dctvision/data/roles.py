@@ -66,7 +66,9 @@ def assign_roles(
 
 def reassigned(name: str, table: Table, choices: Choices) -> Table:
     """Take a table's label or context from another of its columns."""
-    choices.refuse("this Dataset has been read already. Give it to Dataset()", "layout", "images")
+    is_read = "this Dataset has been read already. Give it to Dataset()"
+    choices.refuse(is_read, "images")
+    choices.check_layout(is_read, table.columns if table.files else [])
     for role in ("label", "context"):
         named = choices.column(role)
         if named is not None and not (named == role and role in table.columns):

@@ -80,7 +80,8 @@ def _one(data: Dataset, column: str) -> Target:
     if kind and kind not in _KINDS:
         raise unknown("kind of target", kind, _KINDS)
     name = data.column_called(name)
-    if (role := data.table.columns.get(name)) and kind in ("", "class"):
+    role = data.table.columns.get(name)
+    if role and (kind == "class" or not (kind or _are_label_lists(role.names))):
         return Target("class", role.names, role.codes, np.arange(len(role.names)))
     if name == "path":
         return Target("text", [name], np.arange(len(data)), data.column(name))
