@@ -96,6 +96,21 @@ def test_a_page_of_print_stays_sharp(tmp_path, cache, output):
     )
 
 
+def test_a_busy_picture_keeps_within_its_share_of_the_cache(tmp_path, cache):
+    noise = np.random.default_rng(0).integers(0, 256, (400, 500, 3), np.uint8)
+    image = Image.fromarray(noise).resize((2000, 1600), Image.BICUBIC)
+    data = dv.Dataset([save(tmp_path / "busy.jpg", encode(image, quality=92))])
+    assert min(closeness(data, crops(data, 4), dv.View(64))) >= 40
+    assert 0 < cached_share(cache, data) <= 0.15
+
+
+def test_each_choice_of_levels_has_its_own_stand_in(tmp_path, cache):
+    samples = np.asarray(picture(1600, 1300).convert("L"), np.uint16) + 1000
+    data = dv.Dataset([save(tmp_path / "deep.tif", encode(Image.fromarray(samples), "TIFF"))])
+    plain, darker = (crops(data, crop=dv.Crop(levels=(1000, top))) for top in (1255, 1510))
+    assert len(list(cache.glob("standins/*/*"))) == 2 and psnr(plain / 2, darker) > 40
+
+
 def test_evaluation_gives_one_answer_however_it_is_asked(large, cache):
     data = large.subset([0, 1])
     batches = [next(iter(dv.Loader(data, 2, 64, index=index)))[0] for index in (True, False)]

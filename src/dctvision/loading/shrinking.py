@@ -17,7 +17,9 @@ from dctvision.transforms.render import Renderer, size_of
 
 _QUALITY, _USUAL_BYTES_PER_PIXEL = 85, 0.2
 _FEWEST_PIXELS, _MOST_PIXELS, _MOST_SIDE = 200_000, 2_900_000, 8192
-_SHRINKS = (1.3, 1.6, 2.2, 3.2)
+_ENOUGH_PIXELS = 1_200_000  # For the smallest usual crop to be shrunk 1.3 times, to 224 pixels.
+_TRIES = 3
+_SHRINKS = (1.0, 1.3, 1.6, 2.2, 3.2)
 _LEAST_PSNR, _CELL_PX = 41.5, 160  # Of luma, in the worst square of this side.
 
 
@@ -50,21 +52,37 @@ class StandIn:
 
 def make_stand_in(photo: Record, most_bytes: int, render: Renderer) -> StandIn | None:
     """The largest that fits, or None if that would not do, as for a page of small print."""
-    original, small = size_of(photo), thread_decoder()
-    pixels = min(most_bytes / _USUAL_BYTES_PER_PIXEL, _MOST_PIXELS, math.prod(original) / 2)
-    while pixels >= _FEWEST_PIXELS:
-        width, height = (round(side * math.sqrt(pixels / math.prod(original))) for side in original)
-        if not 16 <= min(width, height) <= max(width, height) <= _MOST_SIDE:
+    if (jpeg := _largest_within(photo, most_bytes, render)) is None:
+        return None
+    small = thread_decoder()
+    open_bytes(small, jpeg)
+    index = bytes(bytes_of(small["index"], small["index_bytes"]))
+    shrinks = _SHRINKS if math.prod(size_of(small)) < _ENOUGH_PIXELS else _SHRINKS[1:]
+    least = next((k for k in shrinks if _look_alike(photo, small, k, render)), None)
+    return StandIn(size_of(photo), size_of(small), least, jpeg, index) if least else None
+
+
+def _largest_within(photo: Record, most_bytes: int, render: Renderer) -> bytes | None:
+    """A JPEG's bytes grow more slowly than its pixels, so each try tells the size of the next."""
+    area, best = math.prod(size_of(photo)), None
+    largest = min(_MOST_PIXELS, area / 2)
+    pixels = min(most_bytes / _USUAL_BYTES_PER_PIXEL, largest)
+    for _ in range(_TRIES):
+        width, height = (round(side * math.sqrt(pixels / area)) for side in size_of(photo))
+        if (
+            pixels < _FEWEST_PIXELS
+            or not 16 <= min(width, height) <= max(width, height) <= _MOST_SIDE
+        ):
             break
         file = io.BytesIO()
         _draw(photo, width, height, CUBIC, render).save(file, "JPEG", quality=_QUALITY)
-        if len(jpeg := file.getvalue()) <= most_bytes:
-            open_bytes(small, jpeg)
-            index = bytes(bytes_of(small["index"], small["index_bytes"]))
-            least = next((k for k in _SHRINKS if _look_alike(photo, small, k, render)), None)
-            return StandIn(original, (width, height), least, jpeg, index) if least else None
-        pixels *= (0.97 * most_bytes / len(jpeg)) ** 1.2  # Smaller pictures take more a pixel.
-    return None
+        room = most_bytes / file.tell()
+        if room >= 1:
+            best = file.getvalue()
+        if best and (room < 1.25 or pixels >= min(_ENOUGH_PIXELS, largest)):
+            break
+        pixels = min(pixels * (0.97 * room) ** 1.2, largest)
+    return best
 
 
 def _look_alike(photo: Record, small: Record, shrink: float, render: Renderer) -> bool:

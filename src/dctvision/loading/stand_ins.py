@@ -23,7 +23,8 @@ from dctvision.native.jit import Record
 from dctvision.transforms.render import Renderer
 
 LARGE_BYTES = 400_000
-_FORMAT = 2
+_SLOW_PIXELS = 2_000_000  # Other formats take far longer to decode, and are large sooner.
+_FORMAT = 3
 _SHARE = 0.125  # Of a photo's bytes. With both seek indexes, that keeps the cache within 15%.
 _HEAD = struct.Struct("<4IdI")  # Both sizes, the least shrink, and the JPEG's bytes.
 _CHECK_BYTES = 8
@@ -42,7 +43,7 @@ class StandIns:
 
     def find(self, name: str, data: Bytes, decoder: Record, render: Renderer) -> StandIn | None:
         """The stand-in of a large photo. `decoder` and `render` serve to make it, if need be."""
-        if len(data) < LARGE_BYTES or (data[:2] == b"\xff\xd8" and not self.takes_jpegs):
+        if len(data) < LARGE_BYTES or (_is_jpeg(data) and not self.takes_jpegs):
             return None
         identity = checksum_of(data)
         file = self._file(identity)
@@ -80,9 +81,14 @@ def _unpack(content: memoryview) -> StandIn | None:
     return StandIn(tuple(sides[:2]), tuple(sides[2:]), least, rest[:length], rest[length:])
 
 
+def _is_jpeg(data: Bytes) -> bool:
+    return data[:2] == b"\xff\xd8"
+
+
 def _has_few_pixels(data: Bytes) -> bool:
     with suppress(Exception):  # Decoding the file will say what is wrong with it.
-        return math.prod(Image.open(io.BytesIO(data)).size) < LARGE_PIXELS
+        fewest = LARGE_PIXELS if _is_jpeg(data) else _SLOW_PIXELS
+        return math.prod(Image.open(io.BytesIO(data)).size) < fewest
     return False
 
 
