@@ -115,3 +115,23 @@ def test_a_hugging_face_set_of_paths_is_a_manifest(tmp_path):
 def test_a_list_of_shards_keeps_its_labels_and_its_order(tmp_path):
     shards = [shard(tmp_path / f"{n}.tar", cls=[n, 2]) for n in (1, 0)]
     assert dv.Dataset(shards).labels.tolist() == [1, 2, 0, 2]
+
+
+def test_a_runs_manifest_reopens_whatever_the_shards_say(tmp_path):
+    captions = ["At home\nIMG_1.jpg, by me, 2019, Rome", "Half an emoji: \ud83d"]
+    fields = [{"caption": caption, "manifest_version": 3} for caption in captions]
+    data = dv.Dataset(shard(tmp_path / "0.tar", cls=[0, 1], json=fields))
+    data.save(tmp_path / "run.csv", sha256=["0" * 64] * 2)
+    again = dv.Dataset(tmp_path / "run.csv")
+    assert again.column("caption").tolist() == [captions[0], "Half an emoji: \ufffd"]
+
+
+def test_declared_classes_are_spelt_as_a_manifest_spells_them(tmp_path):
+    import datasets
+
+    names = datasets.ClassLabel(names=["tea ", "cafe\u0301"])
+    columns = {"image": [{"bytes": JPEG}] * 2, "label": [1, 0]}
+    features = datasets.Features(image=datasets.Image(), label=names)
+    data = dv.Dataset(datasets.Dataset.from_dict(columns, features))
+    data.save(tmp_path / "run.csv", sha256=["0" * 64] * 2)
+    assert dv.Dataset(tmp_path / "run.csv", classes=data.classes).labels.tolist() == [1, 0]

@@ -15,6 +15,7 @@ from dctvision.data.titles import SPLIT_FLAGS
 from dctvision.sources.paths import Paths
 
 _NUMBERED_SPLITS = dict(zip("012", SPLITS, strict=True))
+_RESERVED = ("path", "manifestversion")
 _FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1}
 
 
@@ -27,7 +28,7 @@ class Roles:
 
     def table(self, paths: Paths, files: tuple[str, ...] = ()) -> Table:
         extras = {
-            f"original_{title}" if bare(title) == "path" else title: Texts.of(column)
+            f"original_{title}" if bare(title) in _RESERVED else title: Texts.of(column)
             for title, column in self.sheet.columns.items()
         }
         table = Table(paths, {}, extras, files, self.advice)
@@ -94,7 +95,8 @@ def _sheet_of(name: str, table: Table, wanted: str) -> Sheet:
 def _classes(sheet: Sheet, title: str, choices: Choices) -> Column:
     column = sheet.columns[title]
     if title in sheet.declared:
-        return column.renamed([name for name in column.names if name])
+        names = [tidy(name) for name in column.names]  # As a manifest of them will be read.
+        return Column(column.codes, names).renamed(list(dict.fromkeys(filter(None, names))))
     if not set(column.names) <= set(choices.classes) and labels.is_measured(column):
         raise InputError(f"{sheet.name}: {labels.measured(sheet, title)}")
     if (gap := labels.gap_among_numbers(column.names)) and gap not in choices.classes:

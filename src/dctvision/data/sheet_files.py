@@ -177,6 +177,8 @@ class _Csv:
 
     def _is_row(self, cells: list[str], like: list[str]) -> bool:
         """Whether some cells name an image in the way that a true row does."""
+        if self._titles[0] == "path" and "sha256" in self._titles:  # We wrote it, quotes and all.
+            return False
         for place in self._path_places or range(len(like)):
             if place < min(len(cells), len(like)) and len(cells) > 1:
                 found, known = cells[place], like[place].strip()

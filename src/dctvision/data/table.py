@@ -19,6 +19,7 @@ SPLIT_NAMES = {
 }
 INFERRED = "inferred: "  # Starts the name of every context that we, not the user, assigned.
 NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
+_HALF_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # JSON may hold an emoji cut in two.
 TEXT = np.dtypes.StringDType()  # One array holds a million strings, with no object for each.
 
 
@@ -32,6 +33,7 @@ def texts(values: Sequence[str]) -> Array:
 
 def spelt_out(text: str) -> str:
     r"""Show the bytes that were not UTF-8, as in `caf\xe9`."""
+    text = _HALF_CHARACTER.sub("\ufffd", text)
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
