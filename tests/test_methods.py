@@ -128,6 +128,7 @@ def test_the_worst_group_gains(planted, erm, name):
 def test_context_labels_are_never_read(planted, name):
     hidden = planted.fit(name, planted.data.with_column("context", None))
     assert torch.equal(hidden.head.weight, planted.fit(name).head.weight)
+    assert not hidden.method.validation(planted.data).context_names
 
 
 def test_crlr_is_lasso_once_its_weights_must_be_even(data):

@@ -32,6 +32,7 @@ class Auto(Method, name="auto"):
     Context labels are never read.
     """
 
+    reads_contexts = False
     offsets: Tensor
     kinds: Tensor
 

@@ -39,6 +39,8 @@ class Method(nn.Module):
 
     needs_groups: ClassVar[bool] = False
     """Whether the loss needs each image's group, which a mixed image does not have."""
+    reads_contexts: ClassVar[bool] = True
+    """If not, context labels have no say in the choice of checkpoint either."""
     needs_whole_batch: ClassVar[bool] = False
     """Whether the loss is more than a mean over images, so that micro-batches would change it."""
 
@@ -66,6 +68,10 @@ class Method(nn.Module):
 
     def prepare(self, features_of: FeaturesOf) -> None:
         """Look at the training images through the initial weights. A resumed run does so again."""
+
+    def validation(self, val: Dataset | None) -> Dataset | None:
+        """The validation data as this method may see it."""
+        return val if val is None or self.reads_contexts else val.with_column("context", None)
 
     def sample_weights(self) -> Array | None:
         """How often to draw each row of `data`, if not once an epoch."""

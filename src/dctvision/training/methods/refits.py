@@ -63,6 +63,8 @@ class Afr(Method, name="afr"):
     The paper tunes its two constants on validation images with context labels. Here they are fixed.
     """
 
+    reads_contexts = False
+
     def __init__(self, settings: TrainSettings, data: Dataset) -> None:
         kept, held = hold_out(data, data.labels, settings.afr_share, settings.seed)
         super().__init__(settings, kept)

@@ -26,6 +26,8 @@ class Xrm(GroupDro, name="xrm"):
     The twins are linear heads on the initial features, also when the model is then fine-tuned.
     """
 
+    reads_contexts = False
+
     @staticmethod
     def check(settings: TrainSettings, data: Dataset) -> None:
         if not (settings.pretrained or settings.freeze):
