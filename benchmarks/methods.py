@@ -1,6 +1,6 @@
 """The figures of docs/context-shift.md. method_sets.py says what SETS holds.
 
-python benchmarks/methods.py shift|harm|head SETS OUT
+python benchmarks/methods.py shift|oracle|harm|head SETS OUT
 python benchmarks/methods.py fine-tune SETS OUT --name pacs --methods erm auto rebalance
 python benchmarks/methods.py scale
 """
@@ -18,6 +18,8 @@ from method_sets import VIT_TI, biased, load, unbiased, with_wrong_labels
 from scipy.stats import sem, t
 
 import dctvision as dv
+from dctvision.common.linear import Basis, Problem
+from dctvision.common.penalty import PENALTIES
 from dctvision.common.seeds import place_in_group
 from dctvision.data.table import Column
 from dctvision.settings.training import TrainSettings
@@ -46,6 +48,12 @@ def fit(name, train, features, seed):
     return lambda others: head(torch.from_numpy(others)).argmax(1).numpy()
 
 
+def fit_fixed(penalty, train, features, seed):
+    basis = Basis.of(features)
+    solution = Problem.of(basis.points(features), train.labels, len(train.classes)).solve(penalty)
+    return lambda others: (basis.points(others) @ solution.T).argmax(1)
+
+
 def fit_scikit_learn(name, train, features, seed):
     """Thirteen strengths by five-fold cross-validation, on standardised features."""
     from sklearn.linear_model import LogisticRegression
@@ -55,6 +63,10 @@ def fit_scikit_learn(name, train, features, seed):
 
     search = GridSearchCV(LogisticRegression(max_iter=1000), {"C": np.logspace(-4, 2, 13)})
     return make_pipeline(StandardScaler(), search).fit(features, train.labels).predict
+
+
+FITTERS = dict.fromkeys(METHODS, fit) | dict.fromkeys(PENALTIES, fit_fixed)
+FITTERS["scikit-learn"] = fit_scikit_learn
 
 
 def interval(values, sign=""):
@@ -80,9 +92,7 @@ def study(title, data, features, choose, methods, seeds, wrong=0, by_group=False
         rows = choose(data, seed)
         train = with_wrong_labels(data.subset(rows), wrong, seed)
         for name in methods:
-            predict = (fit if name in METHODS else fit_scikit_learn)(
-                name, train, features[rows], seed
-            )
+            predict = FITTERS[name](name, train, features[rows], seed)
             right = predict(features[test]) == data.labels[test]
             each = np.bincount(groups, right) / np.bincount(groups)
             scores[name].append([each.mean() if by_group else right.mean(), each.min()])
@@ -98,6 +108,14 @@ def shift(sets: Path, out: Path, seeds: int = 10):
         if data.context_names:
             methods += ["rebalance", "logit-adjust", "balanced", "groupdro", "dfr"]
         study(name, data, features, choose, methods, seeds, by_group=bool(data.context_names))
+
+
+@app.command
+def oracle(sets: Path, out: Path, seeds: int = 10):
+    """ERM at each fixed penalty. The best of these is chosen on the test set, which flatters it."""
+    for name, choose in CHOOSERS.items():
+        data, features = load(name, sets, out)
+        study(name, data, features, choose, PENALTIES[:10], seeds, by_group=name != "bar")
 
 
 @app.command
