@@ -243,6 +243,27 @@ def test_no_sampler_brings_held_out_rows_into_training(data, name):
     assert len(rows) == count and set(rows) == set(range(0, 96, 3))
 
 
+def test_ranks_of_a_distributed_sampler_draw_different_crops(photos):
+    same = photos.subset([0] * 4)
+    parts = [random_crops(same, sampler=DistributedSampler(same, 2, rank)) for rank in (0, 1)]
+    assert len(torch.cat(parts).unique(dim=0)) == 4
+
+
+def test_every_view_is_transformed_and_loses_its_bad_files(photos):
+    os.remove(photos.paths[1])
+    options = {"views": [dv.View(16), dv.View(32)], "skip_errors": True, "transform": dv.to_rgb}
+    ((batches, _),) = dv.Loader(photos, 12, **options)
+    assert [each.shape for each in batches] == [(11, 3, 16, 16), (11, 3, 32, 32)]
+
+
+def test_the_indexes_of_changed_files_do_not_pile_up(photos, cache):
+    for seed in range(4):
+        for path in photos.paths:
+            save(Path(path), encode(picture(320, 240, seed, 100)))
+        random_crops(photos)
+    assert 0 < index_bytes(cache) <= 0.05 * sum(map(os.path.getsize, photos.paths))
+
+
 def test_a_distributed_sampler_gives_ranks_equal_parts_of_the_training_split(data):
     split, parts = data.with_splits(np.arange(len(data)) % 3), []
     for rank in range(4):

@@ -4,6 +4,7 @@ A stand-in depends on its photo's bytes alone, and the first epoch draws from it
 changes how long a batch takes, and never what it holds.
 """
 
+import functools
 import io
 import math
 import struct
@@ -13,6 +14,7 @@ from pathlib import Path
 from PIL import Image
 
 from dctvision.base.cache import cache_folder, keep
+from dctvision.base.console import notice
 from dctvision.jpeg.fallback import open_any
 from dctvision.jpeg.index import LARGE_PIXELS
 from dctvision.jpeg.other_formats import Levels
@@ -53,8 +55,9 @@ class StandIns:
                 return None
             open_any(decoder, name, data, self._levels)
             content = memoryview(_pack(make_stand_in(decoder, int(_SHARE * len(data)), render)))
-            if file:
-                keep(file, checksum_of(content, identity).to_bytes(_CHECK_BYTES) + content)
+            check = checksum_of(content, identity).to_bytes(_CHECK_BYTES)
+            if file and not keep(file, check + content):
+                _say_that_the_cache_is_full()
         return _unpack(content)
 
     def _file(self, identity: int) -> Path | None:
@@ -63,6 +66,14 @@ class StandIns:
                 "standins", repr((_FORMAT, self._levels, self._root)).encode()
             )
         return self._folder and self._folder / f"{identity:016x}"
+
+
+@functools.cache
+def _say_that_the_cache_is_full() -> None:
+    notice(
+        "The cache has no room for the small copies of some large photos, so every epoch makes"
+        " those again, which is slow. Raise DCTVISION_CACHE_GB, or free some of its disk."
+    )
 
 
 def _pack(stand_in: StandIn | None) -> bytes:
