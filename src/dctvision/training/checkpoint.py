@@ -57,8 +57,9 @@ class Checkpoint:
         device = next(self._stepper.model.parameters()).device
         for part in ("average", "sums"):
             tensors[part] = {name: value.to(device) for name, value in tensors[part].items()}
-        plain = {name: notes[name] for name in _NOTES if name in notes}
-        return TrainingState(**plain | {part: tensors[part] for part in _TENSORS})
+        saved = {name: notes[name] for name in _NOTES if name in notes}
+        saved |= {part: tensors[part] for part in _TENSORS}
+        return TrainingState(**saved)
 
     def save(self, state: TrainingState) -> None:
         if not is_first_rank():

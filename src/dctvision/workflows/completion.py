@@ -111,9 +111,8 @@ def _run_loop(
         raise InputError("This run solves its head, so it has no steps to compile or to log.")
     unlabelled = splits["test"] if source == "test" else Dataset(source, "none") if source else None
     averages = find_method(str(settings.method))[1]
-    loop = TrainingLoop(
-        feeder, method, splits.get("val"), unlabelled, averages, run.folder / RESUME
-    )
+    val = method.validation(splits.get("val"))
+    loop = TrainingLoop(feeder, method, val, unlabelled, averages, run.folder / RESUME)
     with epoch_log(run, quiet) as on_epoch:
         state = loop.run(on_epoch, forecasts=not quiet)
     return state.history, state.best_epoch
