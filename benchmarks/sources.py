@@ -35,7 +35,7 @@ import servers
 os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"
 BATCH, SIZE = 64, 224
 KINDS = {"loose": "loose", "tar": "tar", "Parquet": "parquet", "stored zip": "stored.zip"}
-KINDS["deflated zip"] = "deflated.zip"
+KINDS |= {"deflated zip": "deflated.zip", "Snappy Parquet": "snappy"}
 app = cyclopts.App()
 
 
@@ -49,6 +49,7 @@ def pack(photos: str, work: Path, copies: int = 10):
     loose = work / "loose"
     packing.write_webdataset(loose, work / "tar", per_shard=500)
     packing.write_parquet(loose, work / "parquet", shards=copies // 2, per_group=100)
+    packing.write_snappy(loose, work / "snappy", shards=copies // 2, per_group=100)
     packing.write_zip(loose, work / "stored.zip", 0)
     packing.write_zip(loose, work / "deflated.zip")
     _write_litdata(loose, work / "litdata")
@@ -173,7 +174,7 @@ def _first_epoch(location, threads, relay):
 @app.command
 def memory(work: Path, times: int = 10):
     """Resident memory at each tenth of an epoch, over links to the shards, `times` over."""
-    for kind in ("tar", "parquet"):
+    for kind in ("tar", "snappy"):
         with tempfile.TemporaryDirectory() as folder:
             for n, file in enumerate(packing.files_of(work / kind) * times):
                 Path(folder, f"{n}{file.suffix}").symlink_to(file.resolve())
@@ -246,7 +247,7 @@ def mixing(classes: Path, work: Path, seeds: int = 3, epochs: int = 5):
             ours, uniform = (_effective_classes(labels[each]) for each in orders)
             print(f"{name}, {count} classes: {ours:.1f} in a batch of 256; at random {uniform:.1f}")
     if not (packed := work / "sorted").exists():
-        packing.write_parquet(classes, packed, shards=4, per_group=10)
+        packing.write_snappy(classes, packed, shards=4, per_group=10)
     order.SMALL_BYTES = 0
     order.WINDOW_BYTES = sum(file.stat().st_size for file in packing.files_of(packed)) // 4
     settings = {"model": "test_resnet", "pretrained": False, "size": 32, "epochs": epochs}

@@ -61,6 +61,16 @@ def write_parquet(loose, folder, shards=2, per_group=5, name="shard"):
     return folder
 
 
+def write_snappy(loose, folder, **options):
+    """As most of the Hub is: with the images compressed, so that they are read by row group."""
+    import pyarrow.parquet as pq
+
+    for file in files_of(write_parquet(loose, folder, **options)):
+        per_group = pq.read_metadata(file).row_group(0).num_rows
+        pq.write_table(pq.read_table(file), file, per_group, compression="snappy")
+    return folder
+
+
 def write_tar(loose, file, mode="w"):
     file.parent.mkdir(parents=True, exist_ok=True)
     with tarfile.open(file, mode) as tar:

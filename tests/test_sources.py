@@ -57,6 +57,7 @@ SOURCES = {
     "deflated": lambda loose, to: packing.write_zip(loose, to / "photos.zip"),
     "stored64": lambda loose, to: packing.write_zip(loose, to / "photos.ZIP", 0, zip64=True),
     "parquet": packing.write_parquet,
+    "snappy": packing.write_snappy,
 }
 
 
@@ -153,6 +154,25 @@ def test_class_folders_with_captions_are_still_class_folders(tmp_path):
     assert dv.Dataset(tar_of(tmp_path / "train.tar", members)).classes == ["a", "b"]
     data = dv.Dataset(tar_of(tmp_path / "val.tar", members).parent)
     assert data.classes == ["a", "b"] and len(data.split("val")) == 2
+
+
+def test_uncompressed_parquet_is_read_in_place_across_its_pages(tmp_path):
+    images = [np.random.default_rng(n % 20).bytes(300 + n % 20) for n in range(50)]
+    options = {"use_dictionary": False, "data_page_size": 1000, "write_batch_size": 3}
+    pq.write_table(
+        pa.table({"jpg": images}), tmp_path / "a.parquet", 30, compression="none", **options
+    )
+    places = dv.Dataset(tmp_path / "a.parquet").source.fetch(np.arange(50)).places
+    whole = (tmp_path / "a.parquet").read_bytes()
+    assert [whole[offset : offset + size] for _, offset, size in places] == images
+
+
+def test_an_archive_rewritten_with_the_same_layout_is_noticed(tmp_path):
+    data = dv.Dataset(tar_of(tmp_path / "a.tar", {"a/1.jpg": JPEG}))
+    epoch(data, False)
+    os.utime(tar_of(tmp_path / "a.tar", {"b/1.jpg": JPEG}), (1, 1))
+    with pytest.raises(dv.InputError, match="has changed"):
+        epoch(data, False)
 
 
 def test_a_plain_binary_column_and_rows_without_bytes(tmp_path):
@@ -276,14 +296,14 @@ def test_a_listing_is_made_once_and_again_after_damage(loose, tmp_path, cache, m
     assert "pacture" not in "".join(dv.Dataset(shards).column("txt")) and len(scans) == 4 + 1
 
 
-@pytest.mark.parametrize("kind", ["webdataset", "tar", "stored64", "parquet"])
+@pytest.mark.parametrize("kind", ["webdataset", "tar", "stored64", "parquet", "snappy"])
 def test_a_changed_archive_is_noticed(kind, loose, tmp_path):
     location = SOURCES[kind](loose, tmp_path / "packed")
     used, unused = dv.Dataset(location), dv.Dataset(location)
     before = epoch(used) and digests(used)
     other = packing.make_loose(tmp_path / "other", 9)
     SOURCES[kind](other, tmp_path / "packed")
-    for data in (used, unused) if kind in ("webdataset", "parquet") else (used,):
+    for data in (used, unused) if kind in ("webdataset", "parquet", "snappy") else (used,):
         with pytest.raises(dv.InputError, match=r"packed/.* has changed"):
             epoch(data)
     after = digests(dv.Dataset(location))
@@ -303,7 +323,7 @@ def test_a_cut_archive_is_refused_wherever_it_is_cut(kind, loose, tmp_path):
             dv.Dataset(file)
 
 
-@pytest.mark.parametrize("kind", ["tar", "deflated", "stored64", "parquet"])
+@pytest.mark.parametrize("kind", ["tar", "deflated", "stored64", "parquet", "snappy"])
 def test_damage_anywhere_gives_our_own_errors(kind, tmp_path):
     SOURCES[kind](packing.make_loose(tmp_path / "loose", 1), tmp_path / "packed")
     file, rng, errors = files_of(tmp_path / "packed")[0], np.random.default_rng(1), 0

@@ -90,7 +90,7 @@ def test_any_order_is_served_within_the_limit(capsys):
 def test_a_windowed_epoch_has_every_row_and_reads_each_group_once(tmp_path, monkeypatch):
     monkeypatch.setattr(order, "SMALL_BYTES", 0)
     loose = packing.make_loose(tmp_path / "loose")
-    data = dv.Dataset(packing.write_parquet(loose, tmp_path / "packed", per_group=4))
+    data = dv.Dataset(packing.write_snappy(loose, tmp_path / "packed", per_group=4))
     loads, load = [], Parquet.load
     monkeypatch.setattr(Parquet, "load", lambda *args: loads.append(1) or load(*args))
     images, _, rows = packing.epoch(data, with_rows=True, drop_last=False)

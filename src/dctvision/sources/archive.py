@@ -23,7 +23,7 @@ from dctvision.sources.source import stamp_of
 from dctvision.sources.stored import Piece, Stored, content_of, cut, size_of
 
 CHUNK_BYTES = 4 << 20
-_FORMAT = b"3 "
+_FORMAT = b"4 "
 
 Advance = Callable[[int], None]
 """Told of each further stretch of bytes that has been listed."""

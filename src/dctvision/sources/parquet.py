@@ -1,4 +1,7 @@
-"""Parquet files. A row is named by its number, and is read with the rest of its row group."""
+"""Parquet files. A row is named by its number, and is read with the rest of its row group.
+
+Hugging Face now leaves images uncompressed. In a local file, those are read where they lie.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,17 +13,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dctvision.base.errors import ImageError, InputError
+from dctvision.common.arrays import Array
 from dctvision.sources import arrow
 from dctvision.sources.archive import Advance, Archive, Listing
 from dctvision.sources.container import Found
-from dctvision.sources.stored import Piece, Stored
+from dctvision.sources.stored import Piece, Stored, content_of
 
 _MOST_GROUP_BYTES = 2_000_000_000
+_LENGTH_BYTES = 4  # Before each value.
 _SURELY_IMAGE_BYTES = 200  # A row. Less than this may be a hash, or nothing.
 
 
 class Parquet(Archive):
-    """Its listing has no names, and a row per row group: its rows, bytes and image column."""
+    """Its listing has no names. Its table has each image's offset and size where those are known,
+    and otherwise each row group's number of rows, bytes and image column."""
 
     is_folder = False
     why_missing = "its Parquet file has no such row."
@@ -28,8 +34,8 @@ class Parquet(Archive):
     def __init__(self, stored: Stored) -> None:
         super().__init__(stored)
         self._footer: pq.FileMetaData | None = None
-        if not stored.is_remote:  # One thread keeps up with several of the loader's.
-            self.loads_at_once = max((os.cpu_count() or 1) // 4, 1)
+        if not stored.is_remote:
+            self.loads_at_once = max((os.cpu_count() or 1) // 4, 4)
 
     def scan(self, advance: Advance) -> Listing:
         with self._open(keeps=False) as file:
@@ -53,13 +59,47 @@ class Parquet(Archive):
             count = sum(rows for rows, _, _ in table)
             if any(len(cells) != count for cells in columns.values()):
                 raise OSError("Its columns differ in length.")
+            spans = None if self.stored.is_remote else self._spans(file, place, advance)
         records = {"count": count, "columns": columns, "classes": classes, "links": links}
-        return Listing.of([], np.array(table, np.int64).reshape(-1, 3), records)
+        groups = np.array(table, np.int64).reshape(-1, 3)
+        return Listing.of([], groups if spans is None else spans, records)
+
+    def _spans(self, file: pq.ParquetFile, place: int, advance: Advance) -> Array | None:
+        """Where each image lies, found by looking for what pyarrow reads in the file's bytes."""
+        columns, spans = [column for _, column in _groups(file, place)], []
+        if not columns or any(
+            c.compression != "UNCOMPRESSED" or c.has_dictionary_page for c in columns
+        ):
+            return None
+        for group, column in enumerate(columns):
+            start, size = column.data_page_offset, column.total_compressed_size
+            if start < 0 or not 0 <= size <= self.stored.stat.size - start:
+                return None
+            raw, at = content_of(self.stored.piece(start, start + size)), 0
+            for cell in _images_in(file, group, place):
+                image = cell.as_buffer() if cell.is_valid else b""
+                at += _LENGTH_BYTES
+                at = (
+                    at if raw.startswith(image, at) else raw.find(image, at)
+                )  # Past a page's header.
+                if at < 0 or not cell.is_valid:
+                    return None
+                spans.append((start + at, len(image)))
+                at += len(image)
+            advance(size)
+        return (
+            np.array(spans, np.int64).reshape(-1, 2)
+            if len(spans) == file.metadata.num_rows
+            else None
+        )
 
     def find(self, names: Sequence[str]) -> Found:
-        counts, sizes, _ = self.listing().table.T
-        self._firsts = np.concatenate([[0], np.cumsum(counts)])
         rows = np.array([int(n) if n.isdecimal() and len(n) < 18 else -1 for n in names], np.int64)
+        if (table := self.listing().table).shape[1] == 2:
+            rows[rows >= len(table)] = -1
+            return Found(rows, spans=np.append(table, [[0, 0]], 0)[rows])
+        counts, sizes, _ = table.T
+        self._firsts = np.concatenate([[0], np.cumsum(counts)])
         rows[rows >= self._firsts[-1]] = -1
         groups = np.searchsorted(self._firsts, rows, "right") - 1
         return Found(rows, groups, np.append(sizes, 0)[groups])
@@ -72,7 +112,10 @@ class Parquet(Archive):
                 raise OSError("A row group lacks rows.")
         return int(self._firsts[chunk]), images
 
-    def piece(self, member: int, chunk: tuple[int, pa.ChunkedArray]) -> Piece:
+    def piece(self, member: int, chunk: tuple[int, pa.ChunkedArray] | None) -> Piece:
+        if not chunk:
+            offset, size = self.table[member].tolist()
+            return self.stored.piece(offset, offset + size)
         cell = chunk[1][member - chunk[0]]
         if not cell.is_valid:
             raise ImageError("", "the row holds no bytes of an image.")
