@@ -1,11 +1,11 @@
 """How well and how quickly `audit` ranks wrong labels, beside cleanlab, and how its checks scale.
 
-python benchmarks/audit.py labels FEATURES.npz...
+python benchmarks/audit.py labels SETS OUT
 python benchmarks/audit.py copies PHOTOS SCRATCH
 python benchmarks/audit.py scale
 
-A features file has the arrays `features` and `labels`. Times are CPU seconds. The peer needs
-`pip install cleanlab datasets`.
+method_sets.py says what SETS holds, and computes the features, which OUT keeps. Times are CPU
+seconds. The peer needs `pip install cleanlab datasets`.
 """
 
 import contextlib
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import cyclopts
 import numpy as np
+from method_sets import load
 from PIL import Image, ImageOps
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
@@ -26,6 +27,7 @@ from dctvision.checks.neighbours import directions, nearest
 from dctvision.checks.outliers import find_outliers
 
 app = cyclopts.App()
+SETS = ("pacs", "bar", "flowers", "office", "intel")
 PENALTIES = (1e-4, 1e-3, 1e-2, 1)  # The last is scikit-learn's default.
 
 
@@ -67,19 +69,16 @@ def cleanlab_datalab(features, labels):
 
 
 @app.command
-def labels(*files: Path, share: float = 0.05, seeds: int = 3):
+def labels(sets: Path, out: Path, share: float = 0.05, seeds: int = 3):
     """Flip a share of the labels. The peer's best penalty is picked by the answers, at no cost."""
     methods = {"dctvision": ours, "cleanlab, Datalab": cleanlab_datalab}
     methods |= {f"cleanlab, C={c:g}": cleanlab_linear(c) for c in PENALTIES}
-    for file in files:
-        saved, results = np.load(file), {name: [] for name in methods}
+    for title in SETS:
+        (data, computed), results = load(title, sets, out), {name: [] for name in methods}
         for seed in range(seeds):
             rng = np.random.default_rng(seed)
-            order = rng.permutation(len(saved["labels"]))
-            features = saved["features"][order].astype(np.float32)
-            given, wrong = flip(
-                np.unique(saved["labels"], return_inverse=True)[1][order], share, rng
-            )
+            order = rng.permutation(len(data))
+            features, (given, wrong) = computed[order], flip(data.labels[order], share, rng)
             for name, method in methods.items():
                 scores, seconds = timed(method, features, given)
                 quality = roc_auc_score(wrong, scores), average_precision_score(wrong, scores)
@@ -87,7 +86,7 @@ def labels(*files: Path, share: float = 0.05, seeds: int = 3):
         for name, rows in results.items():
             (auroc, precision, _), seconds = np.mean(rows, 0), np.median(rows, 0)[2]
             print(
-                f"{file.stem:8} {name:20} AUROC {auroc:.4f}  AP {precision:.3f}  {seconds:.2f} s",
+                f"{title:8} {name:20} AUROC {auroc:.4f}  AP {precision:.3f}  {seconds:.2f} s",
                 flush=True,
             )
 

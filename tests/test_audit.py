@@ -11,7 +11,10 @@ from helpers import TINY, encode, picture, real_data, save, upright
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 import dctvision as dv
+from dctvision.checks import cleaning
+from dctvision.checks.duplicates import find_copies
 from dctvision.checks.findings import AuditResult
+from dctvision.checks.inspection import Inspection
 from dctvision.report.audit import audit_verdict
 
 NO_MODEL = {"features": False, "ni": False}
@@ -102,7 +105,6 @@ def test_copies_of_real_photos_are_found_and_nothing_else(tmp_path):
     assert all(
         paths == [paths[0], str(tmp_path / f"{originals.index(paths[0])}.jpg")] for paths in found
     )
-    print(f"{len(found)} of 150 copies found")
     assert len(found) >= 147
 
 
@@ -206,6 +208,21 @@ def test_wrong_labels_are_ranked_shown_and_cleaned(tmp_path):
     assert all(file.read_bytes() == content for file, content in before.items())
     with pytest.raises(dv.InputError, match="is an input"):
         dv.audit(tmp_path / "audit/cleaned.csv", tmp_path / "audit", overwrite=True, **NO_MODEL)
+
+
+def test_a_rare_class_that_looks_unlike_the_rest_is_kept(tmp_path):
+    for n in range(128):
+        save(tmp_path / ("ab"[n % 2] if n < 124 else "rare") / f"{n}.jpg", picture(48, 48, n))
+    data, rng = dv.Dataset(tmp_path), np.random.default_rng(0)
+    features = rng.normal(size=(128, 32)).astype(np.float32)
+    features[:, 0] += 12 * (data.labels < 2)
+    features[data.labels == 2, 1] += 12
+    features[0, [0, 2]] = 0, 12
+    found = Inspection(data, find_copies(data), features, 0)
+    kept, left_out = cleaning.clean(found)
+    assert np.flatnonzero(~kept).tolist() == [0] and left_out["outliers"] == 1
+    found.ranking.is_suspect[[1, 124, 125, 126]] = True
+    assert np.flatnonzero(~cleaning.clean(found)[0]).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("count", [0, 1, 2])

@@ -71,6 +71,14 @@ def test_copies_do_not_vouch_for_each_other_and_a_lone_class_is_not_blamed():
     assert (found.is_suspect == (rows == 0)).all() and found.suggested[1] == 3
 
 
+def test_mistakes_among_common_classes_do_not_condemn_a_rare_one():
+    for seed in range(5):
+        features, labels, _ = blobs(2500, 5, 0.6, seed)
+        rows = np.append(np.flatnonzero(labels == 4)[:12], np.flatnonzero(labels < 4))
+        found = rank(features[rows], np.append([4] * 12, flipped(labels[rows[12:]], 0.1, seed)[0]))
+        assert found.alarm and found.is_suspect[:12].sum() <= 1
+
+
 def test_outliers_are_found_even_when_they_resemble_each_other():
     features, rng = blobs(400, 4, 2.0, width=64)[0], np.random.default_rng(1)
     assert not find_outliers(features).is_far_out.any()

@@ -99,6 +99,29 @@ def test_copies_are_found_among_the_shots_of_a_fixed_camera(tmp_path):
     assert set(split(root, tmp_path / "split.csv")[1]) == {f"{n}.jpg" for n in range(60)}
 
 
+@pytest.mark.parametrize("change", ["saved again", "brightened", "commented"])
+def test_versions_in_one_size_and_quality_are_no_camera(tmp_path, change):
+    root = tmp_path / "data"
+    fill(root, "train", range(24)), fill(root, "test", range(24, 30))
+    for n in range(1, 13):
+        image, options = picture(64, 64, 24), {"comment": str(n)}
+        if change == "saved again":
+            image = upright(save(tmp_path / "once.jpg", encode(image, quality=60 + 3 * n)))
+        if change == "brightened":
+            image = ImageEnhance.Brightness(image).enhance(0.93 + n / 100)
+        save(root / f"train/a/version{n}.jpg", encode(image, **options))
+    assert set(split(root, tmp_path / "split.csv")[1]) == {f"{n}.jpg" for n in range(30)}
+
+
+def test_many_cameras_with_a_few_shots_each_make_no_copies(tmp_path):
+    rng, root = np.random.default_rng(0), tmp_path / "data"
+    for n in range(12 * 12):
+        camera, shot = divmod(n, 12)
+        folder = root / ("train" if shot % 3 else "test") / ("good" if shot < 8 else "bad")
+        save(folder / f"{n}.jpg", shoot(rng, camera, defect=16 * (shot >= 8)))
+    assert split(root, tmp_path / "split.csv")[0]["copies"] == 0
+
+
 def test_a_split_follows_the_images_and_not_their_names(tmp_path):
     fill(tmp_path, "first", range(60))
     for n in range(60):

@@ -57,7 +57,7 @@ def _steepest(luma: Tensor, gap_px: int) -> Tensor:
 def are_blank(looks: Array, groups: Array) -> Array:
     """Nearly flat pictures, unless that is how their group looks."""
     span = looks["span"]
-    return (span <= _BLANK_SPAN) & (span < _BLANK_SHARE * _usual(span, groups))
+    return (span <= _BLANK_SPAN) & (span < _BLANK_SHARE * usual_in_group(span, groups))
 
 
 def are_blurred(looks: Array, sizes_px: Array, groups: Array) -> Array:
@@ -71,12 +71,12 @@ def are_blurred(looks: Array, sizes_px: Array, groups: Array) -> Array:
     scale = np.where(sizes_px.all(1), np.minimum(sizes_px.max(1) / SIZE_PX, 1), 1)
     seen = looks["edge_width"]
     own = seen * scale
-    is_unusual = (seen >= _BLURRED_FACTOR * _usual(seen, groups)) | (scale < 1)
-    is_unusual &= own >= _BLURRED_FACTOR * _usual(own, groups)
+    is_unusual = (seen >= _BLURRED_FACTOR * usual_in_group(seen, groups)) | (scale < 1)
+    is_unusual &= own >= _BLURRED_FACTOR * usual_in_group(own, groups)
     return is_unusual & (seen >= _BLURRED_PX) & (looks["span"] > _BLANK_SPAN)
 
 
-def _usual(values: Array, groups: Array) -> Array:
+def usual_in_group(values: Array, groups: Array) -> Array:
     """For each row, the median of its group."""
     names, places = np.unique(groups, return_inverse=True)
     return np.asarray(median(values, places, np.arange(len(names))))[places]

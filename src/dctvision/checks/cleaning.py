@@ -29,7 +29,7 @@ def clean(found: Inspection) -> tuple[Array, dict[str, int]]:
         "blank": found.blank,
         "copies": ~best,
         "conflicting labels": _are_disputed(found, is_suspect) & (sides == TRAIN),
-        "wrong labels": is_suspect & (sides == TRAIN),
+        "wrong labels": _unless_most(is_suspect, sides == TRAIN, found.data.labels),
         "blurred": found.blurred & (sides == TRAIN),
         "outliers": found.far_out & (sides == TRAIN),
     }
@@ -38,6 +38,13 @@ def clean(found: Inspection) -> tuple[Array, dict[str, int]]:
         counts[reason] = int((kept & is_faulty).sum())
         kept &= ~is_faulty
     return kept, counts
+
+
+def _unless_most(is_suspect: Array, trains: Array, labels: Array) -> Array:
+    """Suspects in training. Where half of a class is, the features may just not know the class."""
+    classes = first_alike(labels)
+    suspects, sizes = (np.bincount(classes, each) for each in (is_suspect & trains, trains))
+    return is_suspect & trains & (2 * suspects < sizes)[classes]
 
 
 def _best_copies(found: Inspection, sides: Array, is_suspect: Array) -> Array:

@@ -11,7 +11,7 @@ from dctvision.checks.scenes import are_distinctive, true_copies
 from dctvision.checks.thumbnails import thumbnails
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
-from dctvision.loading.identity import digests
+from dctvision.loading.identity import as_hex, digests
 from dctvision.splits.likeness import Likeness, components, first_alike
 
 
@@ -34,8 +34,7 @@ class Copies:
         )
 
     def sha256(self, rows: Array) -> Iterator[str]:
-        for digest in self.digests[rows].tolist():  # NumPy drops the zeros at the end.
-            yield digest.ljust(32, b"\0").hex() if digest else ""
+        return as_hex(self.digests[rows])
 
 
 def find_copies(data: Dataset, **options: Any) -> Copies:

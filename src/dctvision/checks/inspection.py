@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dctvision.checks.appearance import appearances, are_blank, are_blurred
+from dctvision.checks.appearance import appearances, are_blank, are_blurred, usual_in_group
 from dctvision.checks.crops import find_derived
 from dctvision.checks.duplicates import Copies
 from dctvision.checks.findings import CopySet, Outlier, Suspect, WrongLabels
@@ -58,10 +58,11 @@ class Inspection:
             self.ranking = rank_labels(points, data.labels, self._near, self.pictures, seed)
 
     def _find_outliers(self, features: Array) -> None:
-        """Blank and blurred pictures are reported as such."""
+        """Blank and blurred pictures are reported as such, and a rare group may look as it likes."""
         found, is_sound = find_outliers(features[self._firsts]), ~(self.blank | self.blurred)
         self._oddness = found.scores[self._first] * is_sound
-        self.far_out = found.is_far_out[self._first] & is_sound
+        is_odd_group = usual_in_group(self._oddness, self.data.groups) >= UNUSUAL
+        self.far_out = found.is_far_out[self._first] & is_sound & ~is_odd_group
 
     def _join_derived(self, looks: Array, similar: Array | None, seed: int) -> None:
         firsts, first = self._firsts, self._first

@@ -28,6 +28,7 @@ _VOTE_DECAY, _SPARE_VOTE = 10.0, 0.3
 _LEAST_RATE, _MOST_RATE = 1e-4, 0.4
 _VALUES_AT_ONCE, _MOST_FITTED = 1 << 21, 20_000
 _LEAST_LOGIT = -50  # Lower ones give subnormal numbers, which are slow.
+_ROUNDS, _PRIOR_SHARE = 10, 0.1
 _LEAST_GAIN = 3.3  # In log-likelihood over clean labels: p = 0.005, one-sided.
 _SURE, _CLEAR, _LEAST_BACKING, _LEAST_SURE_SHARE = 0.9, 0.99, 0.75, 0.005
 
@@ -74,6 +75,7 @@ def rank_labels(
             _posterior(logits, labels[part], noisy.rate),
             logits.argmax(1),
         )
+    scores[rows] = _by_own_rates(scores[rows], labels[rows], noisy.rate)
     is_sure = (scores >= _SURE) & (judges.backing(suggested) >= _LEAST_BACKING)
     # Where classes lie far apart, both models fit alike, but then hardly a label is in doubt.
     is_clear_cut = np.sum(np.abs(scores - 0.5) < _CLEAR - 0.5) <= np.sum(scores >= _CLEAR) / 3
@@ -181,6 +183,20 @@ def _posterior(logits: Array, labels: Array, rate: float) -> Array:
     chances[rows, labels] = 0  # Summed on their own, the others keep the order of sure labels.
     wrong = rate * chances.sum(1) / (logits.shape[1] - 1)
     return wrong / (wrong + (1 - rate) * own)
+
+
+def _by_own_rates(scores: Array, labels: Array, rate: float) -> Array:
+    """The scores if some labels attract more mistakes than others, by expectation-maximisation.
+
+    An even share of all mistakes could outnumber a rare class, and so condemn its true images.
+    """
+    sizes, adjusted = np.bincount(labels), scores
+    expected, prior = rate * (len(labels) - sizes) / max(len(sizes) - 1, 1), _PRIOR_SHARE * sizes
+    for _ in range(_ROUNDS):
+        found = np.bincount(labels, adjusted)
+        wrong = scores * (found + prior)[labels] / (expected + prior)[labels]
+        adjusted = wrong / (wrong + (1 - scores))
+    return adjusted
 
 
 def _beats_chance(suggested: Array, labels: Array) -> bool:

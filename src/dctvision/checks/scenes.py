@@ -18,6 +18,7 @@ from dctvision.splits.likeness import components, first_alike
 from dctvision.transforms.crop import Crop
 
 _FEWEST, _CROWD, _CROWD_OF_ANY_FORMAT = 3, 6, 20
+_LEAST_LOOKS = 10  # A class with fewer may be nothing but a few cameras' shots.
 _DETAIL = np.dtype((np.int16, 16 * 63))
 _MOST_COMPARED = 2048  # At once. A larger crowd is cut up by brightness, which copies share.
 # The distance between copies, over that to the rest of the crowd. Saving a picture again in its
@@ -35,7 +36,8 @@ def true_copies(data: Dataset, found: Lookalikes, brightness: Array, **options: 
     in_doubt = in_look[first] | in_layout[first] & (formats[first] == formats[second])
     rows = np.flatnonzero(np.isin(layouts, layouts[first[in_doubt]]))
     rows = rows[np.lexsort((brightness[rows], layouts[rows]))]
-    twins = rows[_twins(data.subset(rows), layouts[rows], formats[rows], **options)]
+    kin = _possible_versions(looks, data.labels)
+    twins = rows[_twins(data.subset(rows), layouts[rows], formats[rows], kin[rows], **options)]
     return np.hstack([found.same[:, ~in_doubt], twins[:, np.equal(*looks[twins])]])
 
 
@@ -62,20 +64,32 @@ def _in_crowd(sets: Array, formats: Array, labels: Array) -> Array:
     return np.isin(sets, sets[is_sign])
 
 
+def _possible_versions(looks: Array, labels: Array) -> Array:
+    """A number per row. A few alike files of one class share one, if the class is varied.
+
+    They may all be versions of one picture, so they are no crowd to judge each other by.
+    """
+    firsts, classes = first_alike(looks), first_alike(labels)
+    in_class = first_alike(firsts * len(looks) + classes)
+    variety = np.bincount(classes, in_class == np.arange(len(looks)))[classes]
+    is_few = (_sharing(in_class) == _sharing(looks)) & (_sharing(looks) < _CROWD_OF_ANY_FORMAT)
+    return np.where(is_few & (variety >= _LEAST_LOOKS), firsts, np.arange(len(looks)))
+
+
 def _sharing(numbers: Array) -> Array:
     """For each row, how many rows have its number."""
     first = first_alike(numbers)
     return np.bincount(first)[first]
 
 
-def _twins(data: Dataset, crowds: Array, formats: Array, **options: Any) -> Array:
+def _twins(data: Dataset, crowds: Array, formats: Array, kin: Array, **options: Any) -> Array:
     """(2, pairs) of rows that depart from their crowd in the same way. `crowds` is sorted."""
     title, middle = "Comparing alike shots", Crop(center=0.5, stretch=True)
     details = measured(data, _details, _DETAIL, title=title, size=32, crop=middle, **options)[0]
     pairs = [np.zeros((2, 0), np.int64)]
     for crowd in np.split(np.arange(len(data)), np.flatnonzero(np.diff(crowds)) + 1):
         for rows in np.array_split(crowd, len(crowd) // _MOST_COMPARED + 1) if len(crowd) else ():
-            pairs.append(rows[_closer_than_the_crowd(details[rows], formats[rows])])
+            pairs.append(rows[_closer_than_the_crowd(details[rows], formats[rows], kin[rows])])
     return np.hstack(pairs)
 
 
@@ -84,15 +98,22 @@ def _details(tiles: Tensor) -> Array:
     return tiles[..., :4, :, :].flatten(-2)[..., 1:].flatten(1).numpy()
 
 
-def _closer_than_the_crowd(details: Array, formats: Array) -> Array:
+def _closer_than_the_crowd(details: Array, formats: Array, kin: Array) -> Array:
     """Clipping the departures lets the noise of every place count as much as one moved object."""
     mean = details.mean(0)
     exposure = details @ mean / max(mean @ mean, 1e-9)
     departures = (details - exposure[:, None] * mean).clip(-1, 1)
     departures /= np.linalg.norm(departures, axis=1, keepdims=True).clip(1e-9)
     distances = 1 - departures @ departures.T
-    nth = min(_CROWD, len(details) - 1)
-    to_crowd = np.partition(distances, nth, axis=1)[:, nth]
+    to_crowd = _to_crowd(distances, kin)
     most = np.where(formats[:, None] == formats, _MOST_DISTANCE_IN_ONE_FORMAT, _MOST_DISTANCE)
     limits = most * np.minimum.outer(to_crowd, to_crowd) - 1e-6
     return np.stack(np.nonzero(np.triu(distances < limits, 1)))
+
+
+def _to_crowd(distances: Array, kin: Array) -> Array:
+    """How far the sixth nearest row lies, its own `kin` aside. Infinity if there is no other."""
+    others, nth = np.where(kin[:, None] == kin, np.inf, distances), min(_CROWD, len(kin)) - 1
+    nearest = np.partition(others, nth, axis=1)[:, : nth + 1]
+    is_real = np.isfinite(nearest)
+    return np.where(is_real.any(1), nearest.max(1, where=is_real, initial=0), np.inf)
