@@ -163,6 +163,21 @@ def test_a_file_of_predictions_is_scored(data, tree, tmp_path, spell):
     assert "no answer for 1 more" in verdict(metrics)[-1]
 
 
+def test_answers_are_read_as_we_write_them_and_strangers_are_named(tmp_path, capsys):
+    classes = ["+ve", "-ve", "not_sure"]
+    data = dv.Dataset(make_tree(tmp_path / "data", 2, classes), layout="class/context")
+    said = [["+ve", "-ve", "Not sure"][label] for label in data.labels]
+    with (file := tmp_path / "answers.csv").open("w") as text:
+        csv.writer(text).writerows(
+            [["path", "predicted"], *zip(data.paths, ["maybe", *said[1:]], strict=True)]
+        )
+    for out in ("first", "second"):
+        metrics = dv.evaluate(None, data, tmp_path / out, predictions=file)
+        assert metrics["test"]["accuracy"] == 11 / 12
+        assert "1 of the answers, such as 'maybe', name no class" in capsys.readouterr().err
+        file = tmp_path / out / "predictions.csv"
+
+
 def test_the_likeliest_of_several_predictions_counts(data, tmp_path):
     rows = [
         (path, name, 0.8 if name == data.classes[label] else 0.1)

@@ -63,6 +63,25 @@ def test_a_whole_class_is_a_slice_only_by_a_look_that_others_lack():
     assert (found.traits, found.label, len(found.rows)) == (["dark"], 0, sum(labels == 0))
 
 
+def test_a_darkened_class_is_a_slice_beside_a_class_of_night_scenes():
+    labels = np.arange(500) % 5
+    dark = Facet(np.where(labels < 2, 0, -1), ["dark"], is_look=True)
+    [found] = find_slices(labels, labels > 0, [dark])
+    assert (found.traits, found.label, len(found.rows)) == (["dark"], 0, 100)
+
+
+@pytest.mark.parametrize("per_class", [1, 3, 5])
+def test_a_slice_is_found_among_classes_of_a_few_images(per_class):
+    rng, labels = np.random.default_rng(0), np.arange(1500) // per_class
+    wards = Facet(rng.integers(17, size=1500), [f"ward {n}" for n in range(17)])
+    [found] = find_slices(labels, rng.random(1500) < np.where(wards.codes == 3, 0.3, 0.8), [wards])
+    assert (found.traits, found.label) == (["ward 3"], None)
+    chances = rng.beta(2, 1, 1500)[labels]
+    assert (
+        sum(bool(find_slices(labels, rng.random(1500) < chances, [wards])) for _ in range(100)) < 5
+    )
+
+
 def with_camera(image):
     exif = Image.Exif()
     exif[271], exif[272] = "Acme", "Z1"

@@ -103,7 +103,11 @@ def methods(axes: Axes, points: Points, sweep: str, title: str, in_percent: bool
         axes.margins(y=0.2)
         axes.invert_yaxis()
     if in_percent:
-        (axes.yaxis if sweep else axes.xaxis).set_major_formatter(PercentFormatter(1))
+        axis = axes.yaxis if sweep else axes.xaxis
+        axis.set_major_formatter(PercentFormatter(1))
+        # Few seeds give intervals that reach beyond what a share can be.
+        low, high = axis.get_view_interval()
+        (axes.set_ylim if sweep else axes.set_xlim)(max(low, -0.01), min(high, 1.01))
 
 
 def _over_values(axes: Axes, points: Points) -> None:

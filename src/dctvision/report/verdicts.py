@@ -5,7 +5,7 @@ interval supports it, and only about a model that does better than chance.
 """
 
 from dctvision.report import phrases
-from dctvision.scores.accuracy import chance_of, is_above_chance
+from dctvision.scores.accuracy import LARGE_GROUP, chance_of, is_above_chance
 from dctvision.scores.results import (
     Calibration,
     EvalMetrics,
@@ -76,7 +76,7 @@ def _findings(metrics: Metrics, scores: Scores) -> list[str]:
     weak = [_weak_spot(spot, metrics["inferred_contexts"]) for spot in spots]
     worst = scores["worst_group"]
     is_told = phrases.group_name(worst) in map(phrases.group_name, spots)
-    if worst["accuracy"] < scores["accuracy"] and not is_told:
+    if worst["accuracy"] < scores["accuracy"] and worst["count"] >= LARGE_GROUP and not is_told:
         weak.append(f"Its lowest score is on {_lowest(scores)}.")
     told = [(spot["label"], spot["subject"]) for spot in spots]
     slices = [s for s in metrics.get("slices", []) if (s["label"], s["whole"]) not in told]

@@ -19,6 +19,7 @@ LEAST_MISTAKES = 8  # With fewer, no slice could be both found and confirmed.
 MOST_SEARCHED = 50_000  # By a report, which holds their embeddings and measures their files.
 _LEAST_SIZE = 4  # In the half that ranks them.
 _LEAST_DROP = 0.1
+_LEAST_CLASS = 8  # A smaller class seldom has images in and outside a slice in both halves.
 _MOST_SLICES, _MOST_RANKED = 4, 5  # In all, and from each facet.
 _MOST_MISSES = 2  # Each test of a sound set passes 0.5% of the time, so the search errs in 1%.
 _NEARLY_ALL, _MOST, _FEW = 0.85, 0.7, 0.2
@@ -54,11 +55,13 @@ def find_slices(
 ) -> list[Found]:
     """The confirmed slices, the most surprising first. No image is in two.
 
-    Images that share a number in `units` are not independent, and stay in one half.
+    Images that share a number in `units` are not independent, and stay in one half. Small classes
+    are taken together, as if they were one.
     """
-    ranks = _first_half(labels, np.arange(len(labels)) if units is None else units)
+    pooled = np.where(np.bincount(labels)[labels] < _LEAST_CLASS, labels.max() + 1, labels)
+    ranks = _first_half(pooled, np.arange(len(labels)) if units is None else units)
     effect = 1 if units is None else design_effect(units, is_right)
-    candidates = [each for facet in facets for each in _candidates(facet, labels, is_right, ranks)]
+    candidates = [each for facet in facets for each in _candidates(facet, pooled, is_right, ranks)]
     found, misses = list[Found](), 0
     tried, taken = np.zeros((2, len(labels)), bool)
     for _, codes, code, is_whole_class in sorted(candidates, key=lambda each: -each.surprise):
@@ -66,7 +69,7 @@ def find_slices(
         if not inside.any() or tried[codes == code].mean() > _FEW:
             continue
         tried |= inside
-        strata = np.zeros_like(labels) if is_whole_class else labels
+        strata = np.zeros_like(labels) if is_whole_class else pooled
         gap = _confirm(strata, is_right, ~inside & ~taken & ~ranks, inside & ~ranks, effect)
         if gap:
             taken |= inside
@@ -86,7 +89,7 @@ def _first_half(labels: Array, units: Array) -> Array:
 def _candidates(facet: Facet, labels: Array, is_right: Array, ranks: Array) -> Iterator[_Candidate]:
     """Mistakes are expected at the rate of each image's class, so a hard class is no slice.
 
-    The exception is a class that has, as a whole, a look that the others lack.
+    The exception is a class that has, as a whole, a look that most other images lack.
     """
     wrong, overall = ~is_right, np.mean(~is_right[ranks])
     mistakes, counts = tally(labels[ranks], wrong[ranks], labels.max() + 1).T
@@ -99,7 +102,7 @@ def _candidates(facet: Facet, labels: Array, is_right: Array, ranks: Array) -> I
             yield _Candidate(surprise, codes, code, False)
     if facet.is_look:
         having, sizes = tally(labels, has, len(counts)).T
-        is_odd = (having >= _NEARLY_ALL * sizes) & (has.sum() - having < _FEW * (len(has) - sizes))
+        is_odd = (having >= _NEARLY_ALL * sizes) & (2 * (has.sum() - having) < len(has) - sizes)
         codes = np.where(has & is_odd[labels], labels, -1)
         for surprise, code in _surprising(codes[ranks], wrong[ranks], overall):
             yield _Candidate(surprise, codes, code, True)

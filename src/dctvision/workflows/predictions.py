@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dctvision.base.console import notice
 from dctvision.base.errors import InputError
 from dctvision.base.files import replacing
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
-from dctvision.data.spreadsheets import as_text
+from dctvision.data.spreadsheets import as_text, as_typed
 from dctvision.data.table import NUMBER, tidy
 from dctvision.training.inference import Outputs
 from dctvision.workflows.path_matching import match_paths
@@ -89,6 +90,11 @@ def read_predictions(file: Path, data: Dataset) -> Outputs:
             f"{file} predicts {said[0]!r}, and none of its answers is a class of {data.name}, such"
             f" as {data.classes[0]!r}."
         )
+    if strangers := [label for label in said if _key(label) not in known]:
+        notice(
+            f"{len(strangers):,} of the answers, such as {strangers[0]!r}, name no class of"
+            f" {data.name}. They count as wrong."
+        )
     data = data.with_classes(list(dict.fromkeys([*data.classes, *names.values()])))
     numbers = {name: number for number, name in enumerate(data.classes)}
     predicted = np.array([*(numbers[names[label]] for label in said), -1])
@@ -96,14 +102,14 @@ def read_predictions(file: Path, data: Dataset) -> Outputs:
 
 
 def _key(name: str) -> str | float:
-    return float(name) if NUMBER.fullmatch(name) else name.casefold()
+    return float(name) if NUMBER.fullmatch(name) else name.casefold().replace("_", " ")
 
 
 def _read_answers(file: Path) -> dict[str, _Answer]:
     """An image may have several rows, as from `predict --top-k`. The most confident counts."""
     answers: dict[str, _Answer] = {}
     for row, cells in _rows(file):
-        path, label = cells["path"].strip(), tidy(cells["predicted"])
+        path, label = cells["path"].strip(), as_typed(tidy(cells["predicted"]))
         answer = _Answer(label, _confidence(cells.get("confidence", ""), f"{file}, row {row}"))
         if not (path and label):
             continue
