@@ -58,7 +58,7 @@ class Inspection:
             self.ranking = rank_labels(points, data.labels, self._near, self.pictures, seed)
 
     def _find_outliers(self, features: Array) -> None:
-        """Blank and blurred pictures are reported as such, and a rare group may look as it likes."""
+        """Blank and blurred pictures are reported as such. A rare group may look unusual."""
         found, is_sound = find_outliers(features[self._firsts]), ~(self.blank | self.blurred)
         self._oddness = found.scores[self._first] * is_sound
         is_odd_group = usual_in_group(self._oddness, self.data.groups) >= UNUSUAL
