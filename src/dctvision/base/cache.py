@@ -5,12 +5,12 @@ running total of the bytes written, so that the folders are surveyed only when t
 """
 
 import atexit
-import fcntl
 import functools
 import hashlib
 import math
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import time
@@ -118,7 +118,7 @@ def make_room(
     if new_bytes > cap:
         return False
     with suppress(OSError), _locked_usage(root) as usage:
-        text = os.pread(usage, _USAGE_DIGITS, 0)
+        text = usage.read(_USAGE_DIGITS)
         # The total goes on counting what has been deleted, until the next survey.
         used = int(text) if text.isdigit() else sum(size for _, size, _ in _survey(root))
         if used + new_bytes > cap and time.monotonic() >= _full_until.get(asker, 0):
@@ -127,7 +127,8 @@ def make_room(
             if used + new_bytes > cap:
                 _full_until[asker] = start + _REST_PER_SURVEY * (time.monotonic() - start)
         fits = used + new_bytes <= cap
-        os.pwrite(usage, b"%0*d" % (_USAGE_DIGITS, used + fits * new_bytes), 0)
+        usage.seek(0)
+        usage.write(b"%0*d" % (_USAGE_DIGITS, used + fits * new_bytes))
         if fits and partial:
             folder.mkdir(parents=True, exist_ok=True)
             partial.touch()
@@ -136,13 +137,19 @@ def make_room(
 
 
 @contextmanager
-def _locked_usage(root: Path) -> Iterator[int]:
-    """Threads wait in the kernel for this lock, where `FileLock` would poll for it."""
-    with open(os.open(root / "usage", os.O_RDWR | os.O_CREAT, 0o666), "rb", buffering=0) as usage:
+def _locked_usage(root: Path) -> Iterator[BinaryIO]:
+    """With `flock`, threads wait in the kernel, where `FileLock` polls. Windows lacks it."""
+    with open(os.open(root / "usage", os.O_RDWR | os.O_CREAT, 0o666), "r+b", buffering=0) as usage:
+        if sys.platform == "win32":
+            with FileLock(root / "usage.lock").acquire(poll_interval=0.001):
+                yield usage
+            return
+        import fcntl
+
         with suppress(OSError):  # Some network file systems have no locks.
             fcntl.flock(usage, fcntl.LOCK_EX)
         try:
-            yield usage.fileno()
+            yield usage
         finally:
             with suppress(OSError):  # Closing would not release it if a fork has a copy.
                 fcntl.flock(usage, fcntl.LOCK_UN)

@@ -101,7 +101,8 @@ def _glob(pattern: str) -> Iterator[str]:
 
 
 def _matches(folder: str, parts: list[str]) -> Iterator[str]:
-    part, rest, found = parts[0], parts[1:], children(folder or "/")
+    part, rest = parts[0], parts[1:]
+    found = children(folder if "/" in folder else f"{folder}/")  # The top is `/` or `C:/`.
     if part == "**":
         yield from _matches(folder, rest or ["*"])
         for name in found.folders:

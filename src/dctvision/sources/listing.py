@@ -62,7 +62,7 @@ def walk(tree: Tree, root: str, is_quiet: bool = False) -> Iterator[tuple[Parts,
         for name in sorted(name for name in entries.folders if not is_hidden(name)):
             path, target = f"{folder}/{name}", f"{way[-1]}/{name}"
             is_link = isinstance(tree, Disk) and os.path.islink(path)
-            if not is_link or not _leads_back(target := os.path.realpath(target), way):
+            if not is_link or not _leads_back(target := real(target), way):
                 targets[path] = target
             elif not is_quiet:
                 notice(f"Leaving out {path}: it links back into the same folders.")
@@ -75,7 +75,7 @@ def walk(tree: Tree, root: str, is_quiet: bool = False) -> Iterator[tuple[Parts,
 
 def _leads_back(target: str, way: Parts) -> bool:
     """Whether a link is a loop, or a second name for a folder that we visit anyway."""
-    inside = os.path.join(target, "")
+    inside = f"{target.rstrip('/')}/"
     if any(f"{folder}/".startswith(inside) for folder in way):
         return True
     return target.startswith(f"{way[0]}/") and "/." not in target[len(way[0]) :]

@@ -2,12 +2,14 @@
 
 A member of an archive is named as if the archive were a folder: `/data/photos.zip/cat/1.jpg`,
 `s3://bucket/train-0.tar/0001.jpg`, or `/data/train-0.parquet/17` for the row numbered 17.
+Names are parted by `/` on every system, so a location on Windows looks like `C:/data/cat/1.jpg`.
 """
 
 import hashlib
 import os
 import posixpath
 import re
+from collections.abc import Callable
 
 from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath
@@ -35,17 +37,22 @@ def is_web(location: str) -> bool:
     return location.startswith(("http://", "https://"))
 
 
+def with_slashes(path: StrPath) -> str:
+    """A path that the system gave, spelt as locations are."""
+    return os.fspath(path).replace(os.sep, "/")
+
+
 def absolute(location: StrPath) -> str:
     """What a user typed, as a location. Links are not followed, and secrets go to `SECRETS`."""
     text = os.fspath(location)
     if "\0" in text:
         raise InputError(f"{text!r} is not a path.")
     if not is_url(text):
-        return os.path.abspath(os.path.expanduser(text))
+        return with_slashes(os.path.abspath(os.path.expanduser(text)))
     text, login, query = _parted(text)
     origin, path = split_url(text)
     if origin.lower() == "file://":
-        return os.path.normpath(f"/{path}")
+        return with_slashes(os.path.normpath(os.path.join("/", path)))
     url = origin + posixpath.normpath(f"/{path.lstrip('/')}").rstrip("/")
     if (login or query) and not is_web(url):
         raise InputError(
@@ -67,18 +74,25 @@ def real(location: StrPath) -> str:
 
     A link to a file keeps its name, which tells its kind: the Hub's cache links each to a hash.
     """
-    text = folder = absolute(location)
+    text = absolute(location)
     if is_url(text):
         return text
-    while not os.path.isdir(folder):
-        folder = os.path.dirname(folder)
-    return os.path.normpath(os.path.join(os.path.realpath(folder), os.path.relpath(text, folder)))
+    folder = nearest(text, os.path.isdir)
+    return absolute(os.path.join(os.path.realpath(folder), os.path.relpath(text, folder)))
+
+
+def nearest(path: str, fits: Callable[[str], bool]) -> str:
+    """A local path if it fits, or else the first above it that does, or else its drive."""
+    while not fits(path) and path != os.path.dirname(path):
+        path = os.path.dirname(path)
+    return path
 
 
 def join(folder: str, *names: str) -> str:
     """The location of a relative path. An absolute path or a URL stands for itself."""
     for name in names:
-        folder = name if name.startswith("/") or is_url(name) else f"{folder.rstrip('/')}/{name}"
+        is_whole = name.startswith("/") or os.path.isabs(name) or is_url(name)
+        folder = name if is_whole else f"{folder.rstrip('/')}/{name}"
     return absolute(folder)
 
 

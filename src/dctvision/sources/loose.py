@@ -42,12 +42,15 @@ class Memory(Container):
 
 
 class LocalFiles(Container):
-    """When every row is one of these, the plain `Source` reads them instead."""
+    """When every row is one of these, the plain `Source` reads them instead.
+
+    They have no one place, so their names are whole paths.
+    """
 
     location = ""
 
     def find(self, names: Sequence[str]) -> Found:
-        self._paths = [f"/{name}" for name in names]
+        self._paths = names
         return Found(np.arange(len(names)))
 
     def stamps(self, members: Array) -> Array:

@@ -41,7 +41,8 @@ def _packed_source(paths: Paths) -> Source:
         return Source(paths)
     contents: dict[Container, tuple[list[int], list[str]]] = defaultdict(lambda: ([], []))
     for folder, (rows, names) in folders.items():
-        inside = f"{folder}/"[len(containers[folder].location) + 1 :]
+        place = containers[folder].location
+        inside = f"{folder}/"[len(place) + 1 if place else 0 :]
         contents[containers[folder]][0].extend(rows)
         contents[containers[folder]][1].extend([inside + n for n in names] if inside else names)
 

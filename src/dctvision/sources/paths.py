@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from dctvision.common.arrays import Array
-from dctvision.sources.locations import SECRETS, is_url
+from dctvision.sources.locations import SECRETS, is_url, nearest
 
 MEMORY = "memory://"
 _CHUNK_ROWS = 256  # Few enough that the garbage collector never has many slices to look at.
@@ -71,9 +71,8 @@ class Paths:
         """Whether a local file is one of these images, or an archive that holds one."""
         if not file.exists():
             return False
-        target = str(file.resolve())
-        local = (os.path.realpath(path) for path in self if not is_url(path))
-        return any(path == target or path.startswith(f"{target}/") for path in local)
+        stored = (nearest(path, os.path.exists) for path in self if not is_url(path))
+        return any(map(file.samefile, stored))  # Names cannot tell, where a disk ignores case.
 
     def take(self, rows: Array) -> "Paths":
         return replace(self, spans=self.spans[rows], memo={})
@@ -101,7 +100,7 @@ class PathsBuilder:
     def finish(self, versions: dict[str, str] | None = None) -> Paths:
         edges = np.concatenate(self._ends)
         shared = os.path.commonprefix(self._extremes)  # noqa: RUF071
-        root = os.path.dirname(shared) if shared.startswith("/") else shared.rpartition("/")[0]
+        root = os.path.dirname(shared) if os.path.isabs(shared) else shared.rpartition("/")[0]
         names, spans = np.frombuffer(self._names, np.uint8), np.stack([edges[:-1], edges[1:]], 1)
         return Paths(names, spans, os.fsencode(root), self._held, versions or {})
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import threading
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -83,16 +84,18 @@ class Remote(Stored):
         return None
 
     def _keep_whole(self) -> None:
-        size = self.stat.size
+        size, writing = self.stat.size, threading.Lock()
 
-        def copy(descriptor: int, start: int) -> None:
+        def copy(writer: BinaryIO, start: int) -> None:
             content = self.download(start, min(start + _REQUEST_BYTES, size))
-            if os.pwrite(descriptor, content, start) < len(content):
-                raise OSError("The disk is full.")
+            with writing:
+                writer.seek(start)
+                writer.write(content)
+                writer.flush()
 
         with keeping(self._file(0, size), size, self._copies.since) as writer:
             if writer:
-                work, starts = partial(copy, writer.fileno()), range(0, size, _REQUEST_BYTES)
+                work, starts = partial(copy, writer), range(0, size, _REQUEST_BYTES)
                 list(at_once(work, starts, _PARTS_AT_ONCE, wait=True))
                 os.fsync(writer.fileno())  # Written out of order, a crash could leave it holes.
 
