@@ -4,6 +4,7 @@ import json
 from functools import partial
 
 import numpy as np
+import packing
 import pytest
 import torch
 from helpers import encode, make_tree, picture, save
@@ -12,6 +13,8 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import dctvision as dv
 from dctvision.settings.training import TrainSettings
+from dctvision.sources.packed import PackedSource
+from dctvision.training import samples, survey
 from dctvision.training.survey import choose_framing, choose_view
 
 SMALL = {"model": "test_resnet", "pretrained": False, "size": 32, "device": "cpu"}
@@ -150,6 +153,34 @@ def test_deep_samples_fill_the_range_on_one_scale(tmp_path, dtype, low, span, ma
     assert dv.embed(data, model=tmp_path / "run") == pytest.approx(
         expected, abs=0.03 * float(expected.max())
     )
+
+
+def test_the_survey_reads_packed_rows_in_their_stored_order(tmp_path, monkeypatch):
+    orders, reading = [], PackedSource.reading
+
+    def watched(self, rows):
+        orders.append(self.in_stored_order(rows).tolist() == rows.tolist())
+        return reading(self, rows)
+
+    monkeypatch.setattr(PackedSource, "reading", watched)
+    loose = packing.make_loose(tmp_path / "loose")
+    data = dv.Dataset(packing.write_parquet(loose, tmp_path / "packed", per_group=4))
+    chosen_for(data.subset(np.random.default_rng(0).permutation(len(data))))
+    assert len(orders) >= 2 and all(orders)
+
+
+def test_the_levels_do_not_depend_on_the_order_of_reading(monkeypatch):
+    monkeypatch.setattr(survey, "_MOST_DEEP", 3)
+    deep = [Image.fromarray(np.arange(16, dtype="u2").reshape(4, 4) * n) for n in range(100, 140)]
+    data = dv.Dataset([encode(image, "PNG") for image in deep])
+    forwards = choose_view(TrainSettings(), (), data)
+    monkeypatch.setattr(type(data.source), "in_stored_order", lambda _, rows: rows[::-1])
+    assert choose_view(TrainSettings(), (), data) == forwards
+
+
+def test_the_mirror_test_looks_at_a_bounded_number_of_classes(data, monkeypatch):
+    monkeypatch.setattr(samples, "_MOST_CLASSES", 2)
+    assert set(samples.Thumbnails(data)(range(3))[1]) == {0, 1}
 
 
 @pytest.mark.parametrize(

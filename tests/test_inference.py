@@ -113,6 +113,27 @@ def test_embed_goes_on_where_it_stopped(run, data, tmp_path, small_blocks, monke
         dv.embed(data, out, model=run)
 
 
+def test_embed_does_not_resume_on_other_images_or_framing(tree, tmp_path):
+    images, out = shutil.copytree(tree / "cat/day", tmp_path / "images"), tmp_path / "f.npy"
+    dv.embed(images, out, **TINY)
+    assert len(dv.embed(images, out, resume=True, **TINY)) == 16
+    for change in ({"fit": "pad"}, {"center_crop": 0.5}, {"precision": "bf16"}):
+        with pytest.raises(dv.InputError, match="other images"):
+            dv.embed(images, out, resume=True, **TINY | change)
+    shutil.copy(tree / "dog/day/0.jpg", images / "0.jpg")
+    with pytest.raises(dv.InputError, match="other images"):
+        dv.embed(images, out, resume=True, **TINY)
+
+
+def test_our_own_tables_in_a_folder_are_not_its_labels(run, tree, tmp_path, capsys):
+    images = shutil.copytree(tree / "cat", tmp_path / "images")
+    main(["predict", str(run), str(images)])
+    (images / "labels.csv").write_text(capsys.readouterr().out)
+    dv.embed(images / "day", images / "train.npy", model=run)
+    found = dv.Dataset(images)
+    assert (len(found), found.classes, found.has_splits) == (32, ["day", "night"], False)
+
+
 def test_embed_needs_images_but_no_labels(run, data, expected):
     table = {"path": list(data.paths), "label": [row / 7 for row in range(len(data))]}
     assert dv.embed(table, model=run) == pytest.approx(expected[0], abs=1e-4)
@@ -130,12 +151,15 @@ def test_embed_keeps_the_users_csv(run, data, tmp_path):
 ON_TWO_RANKS = b"""
 import os, sys
 import torch.distributed
+from dctvision import predict
 from dctvision.cli.main import main
 from dctvision.training.machine import Machine
 
 run, images, out = sys.argv[1:]
 torch.distributed.init_process_group("gloo")
 main(["predict", run, images])
+*_, unreadable = predict(run, [f"{images}/cat/day/0.jpg", b"no"])  # It is the second rank's.
+assert unreadable.error == "not an image."
 batches, autocast = [], Machine.autocast
 Machine.autocast = lambda self: batches.append(1) or autocast(self)
 main(["embed", images, "--model", run, "--out", out + "/f.npy"])

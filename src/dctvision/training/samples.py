@@ -15,6 +15,7 @@ from dctvision.training import mirrors
 from dctvision.training.descriptors import THUMBNAIL_PX, textures
 
 SAMPLE, _LEAST_PER_CLASS, _MOST_PER_CLASS = 600, 12, 100
+_MOST_CLASSES = 1000  # The search for mirror pairs needs memory for every pair of them.
 _LEAST_GAIN = 0.15  # Of accuracy.
 
 
@@ -37,9 +38,9 @@ class Thumbnails:
         self._tried: set[int] = set()
 
     def __call__(self, classes: Sequence[int]) -> tuple[Array, Array]:
-        rows = sample_rows(self._data, classes).tolist()
+        rows = sample_rows(self._data, classes[:_MOST_CLASSES]).tolist()
         if new := [row for row in rows if row not in self._tried]:
-            self._read(np.array(new))
+            self._read(self._data.source.in_stored_order(np.array(new)))
         if not (rows := [row for row in rows if row in self._pictures]):
             raise InputError(f"None of a sample of the images in {self._data.name} can be read.")
         return np.stack([self._pictures[row] for row in rows]), self._data.labels[rows]

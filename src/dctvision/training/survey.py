@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,7 @@ def choose_framing(
 
     `failures` has the unreadable files that were named already, and gains the others.
     """
-    thumbnails = partial(Thumbnails, train, threads=settings.threads, failures=failures)
+    thumbnails = cache(partial(Thumbnails, train, threads=settings.threads, failures=failures))
 
     def ends_matter(levels: Levels | None) -> bool:
         centre = Crop(center=settings.center_crop, levels=levels)
@@ -108,18 +108,22 @@ def _whole(levels: Levels | None) -> Crop:
 def _look_at(data: Dataset) -> tuple[Array, list[Array]]:
     """Each picture's long side over its short one, and values from those deeper than 8 bits."""
     source, rows = data.source, np.sort(permutation(len(data), 0)[:SAMPLE])
-    for_levels = set(permutation(len(rows), 0)[:_MOST_DEEP].tolist())
-    ratios, deep = list[float](), list[Array]()
-    with source.reading(rows):
-        for place, row in enumerate(rows.tolist()):
+    for_levels = set(rows[permutation(len(rows), 0)[:_MOST_DEEP]].tolist())
+    ratios, deep = list[float](), dict[int, Array]()
+
+    def is_wanted(row: int) -> bool:
+        """The first few deep pictures count too, in case there are few of them."""
+        return row in for_levels or sum(each < row for each in deep) < _LEAST_DEEP
+
+    with source.reading(stored := source.in_stored_order(rows)):
+        for row in stored.tolist():
             with suppress(ImageError, OSError, ValueError, Image.DecompressionBombError):
                 content = source.read(row)  # The loader names the files that fail.
                 size = Image.open(io.BytesIO(content)).size
                 ratios.append(max(size) / max(min(size), 1))
-                wanted = place in for_levels or len(deep) < _LEAST_DEEP
-                if wanted and (samples := deep_samples(content)) is not None:
-                    deep.append(some_values(samples))
-    return np.array(ratios), deep
+                if is_wanted(row) and (samples := deep_samples(content)) is not None:
+                    deep[row] = some_values(samples)
+    return np.array(ratios), [deep[row] for row in sorted(deep) if is_wanted(row)]
 
 
 def _fit(ratios: Array, ends_matter: Callable[[], bool]) -> tuple[Fit, str]:
@@ -136,8 +140,8 @@ def _fit(ratios: Array, ends_matter: Callable[[], bool]) -> tuple[Fit, str]:
 
 def _has_deep_samples(data: Dataset) -> bool:
     source = data.source
-    with source.reading(np.arange(len(data))):
-        for row in range(len(data)):
+    with source.reading(rows := source.in_stored_order(np.arange(len(data)))):
+        for row in rows.tolist():
             with suppress(ImageError):
                 if deep_samples(source.read(row)) is not None:
                     return True
