@@ -45,10 +45,12 @@ def link_splits(source, folder):
     """The split is the same for every seed."""
     files = sorted(Path(source).resolve().glob("*/*.jpg"))
     order = iter(np.random.default_rng(0).permutation(len(files)))
+    classes = sorted({file.parent.name for file in files})
+    (folder / "classes.txt").write_text("\n".join(classes))  # timm would number each split's own.
     for split, size in SIZES.items():
+        root = folder / ("held" if split == "test" else "data") / split
         for _, number in zip(range(size), order, strict=False):
-            link = folder / ("held" if split == "test" else "data") / split
-            link = link / files[number].parent.name / files[number].name
+            link = root / files[number].parent.name / files[number].name
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(files[number])
 
@@ -60,7 +62,13 @@ def command_line(name, folder, course, seed):
     if name == "timm":
         mixed = ["--amp", "--amp-dtype", "bfloat16"] if course.precision == "bf16" else []
         places = ["--data-dir", data, "--val-split", "val", "--output", out]
-        counts = ["--num-classes", len(list((data / "train").iterdir())), "--workers", workers]
+        counts = [
+            "--num-classes",
+            len((folder / "classes.txt").read_text().splitlines()),
+            "--workers",
+            workers,
+        ]
+        places += ["--class-map", folder / "classes.txt"]
         return [course.timm_script, *places, *counts, *shared, *mixed, *TIMM_RECIPE.split()]
     shared += ["--precision", course.precision]
     if name == "fastai":
@@ -78,10 +86,10 @@ def empty_cache(folder):
     return folder
 
 
-def run(arguments, cache):
+def run(arguments, variables):
     """The process's output, and the CPU and wall-clock seconds of it and its children."""
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    environment = os.environ | {"DCTVISION_CACHE": str(cache)}
+    environment = os.environ | variables
     done = subprocess.run(
         [sys.executable, *map(str, arguments)], env=environment, stdout=subprocess.PIPE, check=True
     )
@@ -95,10 +103,12 @@ def race(course, command, seed):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         link_splits(course.source, folder)
-        cache = empty_cache(folder / "cache")
-        _, cpu, wall = run([*command_line(name, folder, course, seed), *options], cache)
+        variables = {"DCTVISION_CACHE": str(empty_cache(folder / "cache"))}
+        if name != "dctvision" and (course.device, course.precision) == ("cpu", "bf16"):
+            variables["TIMM_FUSED_ATTN"] = "0"  # The quicker attention, which we choose unasked.
+        _, cpu, wall = run([*command_line(name, folder, course, seed), *options], variables)
         scoring = ["score", name, folder / "out", folder / "held/test", "--model", course.model]
-        scores = json.loads(run([HELPER, *scoring], cache)[0].splitlines()[-1])
+        scores = json.loads(run([HELPER, *scoring], variables)[0].splitlines()[-1])
     return {"cpu_seconds": cpu, "wall_seconds": wall, **scores}
 
 

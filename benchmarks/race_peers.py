@@ -61,10 +61,14 @@ def of_fastai(out, test, _):
 def of_timm(out, test, name):
     import timm
 
-    weights, classes = out / "run/last.pth.tar", len(list(test.iterdir()))
-    model = timm.create_model(name, num_classes=classes, checkpoint_path=weights)
+    weights, classes = out / "run/last.pth.tar", out.parent / "classes.txt"
+    model = timm.create_model(
+        name, num_classes=len(classes.read_text().splitlines()), checkpoint_path=weights
+    )
     view = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    return model, torch.utils.data.DataLoader(timm.data.ImageDataset(str(test), transform=view), 32)
+    return model, torch.utils.data.DataLoader(
+        timm.data.ImageDataset(str(test), class_map=str(classes), transform=view), 32
+    )
 
 
 def of_dctvision(out, test, _):
@@ -77,6 +81,7 @@ def of_dctvision(out, test, _):
     model.load_state_dict({k[6:]: v for k, v in state.items() if k.startswith("model/")})
     settings = json.loads((out / "settings.json").read_text())["settings"]
     options = {"output": "rgb"} if settings.get("input_form") == "pixels" else {}
+    options["crop"] = getattr(model, "crop", None)  # The models of 0.1.0 have none.
     return model, dv.Loader(dv.Dataset(test, classes=model.classes), 32, model.size, **options)
 
 

@@ -81,6 +81,12 @@ def test_more_images_get_fewer_epochs_and_larger_batches():
     }
 
 
+@given(st.integers(1, 128), st.integers(2, 7))
+def test_the_default_batch_suits_any_number_of_ranks(ranks, power):
+    each, rest = divmod(with_length(TrainSettings(), 10**power, ranks).batch_size, ranks)
+    assert 4 <= each <= 64 and not rest
+
+
 def test_the_plain_schedule_has_the_old_defaults():
     settings, model = settled(schedule="plain", size=224)
     old = {"epochs": 10, "batch_size": 32, "lr": 1e-4, "head_lr": 1e-3, "layer_decay": None}
@@ -314,13 +320,15 @@ def test_each_stage_is_one_graph_however_often_it_runs(data, monkeypatch, name):
     monkeypatch.setattr(torch, "compile", lambda f, **options: compile(f, **options | counting))
     torch.compiler.reset()
     settings, model = settled(model=name, size=224, compile=True)
-    stepper = Stepper(model, METHODS["erm"](settings, data), settings, Machine("cpu"))
+    machine = Machine("cpu", "bf16")
+    stepper = Stepper(model, METHODS["erm"](settings, data), settings, machine)
     stages, labels = stages_of(settings, model), torch.tensor([0, 1])
     for stage in stages:
         for _ in range(2):
             stepper.enter(stage)
             tiles = torch.zeros(2, stage.size // 16, stage.size // 16, 6, 8, 8, dtype=torch.int16)
-            stepper.step(TrainingBatch(tiles, labels, labels), 1)
+            with plain_attention(model, machine):
+                stepper.step(TrainingBatch(tiles, labels, labels), 1)
     assert len(graphs) == len(stages) > 1
 
 

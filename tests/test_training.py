@@ -146,7 +146,7 @@ def test_two_ranks_match_one(tmp_path):
             ours[s]["count"] for s in ("val", "test")
         ]
         if (
-            options["method"] in ("erm", "balanced", "logit-adjust", "groupdro")
+            options["method"] in ("erm", "auto", "balanced", "logit-adjust", "groupdro")
             and "mixup" not in options
         ):
             assert_same_weights(one, two, 1e-5)

@@ -1,5 +1,6 @@
 """Quicker ways to run a training step on the hardware at hand. None changes what is computed."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Literal
@@ -59,7 +60,8 @@ def plain_attention(model: nn.Module, machine: Machine) -> Iterator[None]:
     """
 
     def choose(module: Any, inputs: tuple[torch.Tensor, ...]) -> None:
-        module.fused_attn = not inputs or inputs[0][0, ..., 0].numel() > _MOST_PLAIN_TOKENS
+        tokens = inputs[0][0, ..., 0].numel() if len(inputs) > 0 else math.inf  # Dynamo needs len.
+        module.fused_attn = tokens > _MOST_PLAIN_TOKENS
 
     with ExitStack() as undo:
         if machine.device.type == "cpu" and machine.dtype == torch.bfloat16:

@@ -14,6 +14,7 @@ from dctvision.training.run import load_tensors, save_tensors
 from dctvision.training.step import Stepper
 
 _LEAST_SECONDS = 2.0
+_LIKELY_COST = 0.05  # Seconds for a save, until one has been timed.
 _STEP_PATIENCE, _EPOCH_PATIENCE = 200, 20  # Between saves, as multiples of what one takes.
 _NOTES = ("step", "first_loss", "history", "best_epoch")
 _TENSORS = ("best", "hits", "average", "sums")
@@ -42,7 +43,7 @@ class TrainingState:
 class Checkpoint:
     def __init__(self, file: Path, stepper: Stepper, failures: dict[str, str]) -> None:
         self._file, self._stepper, self._failures = file, stepper, failures
-        self._saved_at, self._cost = time.monotonic(), 0.0
+        self._saved_at, self._cost = time.monotonic(), _LIKELY_COST
 
     def load(self) -> TrainingState:
         if not self._file.exists():

@@ -24,7 +24,7 @@ def settle(settings: TrainSettings, model: Classifier, images: int) -> TrainSett
         _check_frozen(settings)
     if settings.solves_head:
         return settings
-    settings = with_length(settings, images)
+    settings = with_length(settings, images, world_size())
     each = Schedule.of(settings, images, world_size()).batch_size // world_size()
     check_batch_norms(model, settings, each)
     if settings.is_progressive and settings.pretrained:

@@ -128,11 +128,13 @@ class TrainingLoop:
     def _update_average(self) -> None:
         """The mean of every step's weights, from `_average_from` on."""
         if self._average_from is not None and (count := self._state.step - self._average_from) > 0:
-            for name, value in self._model.state_dict().items():
-                if count == 1 or not value.is_floating_point():
-                    self._state.average[name] = value.clone()
-                else:
-                    self._state.average[name].lerp_(value, 1 / count)
+            average, weights = self._state.average, self._model.state_dict()
+            moving = [name for name in average if weights[name].is_floating_point()]
+            average |= {name: weights[name].clone() for name in weights.keys() - moving}
+            if moving:
+                torch._foreach_lerp_(
+                    [average[n] for n in moving], [weights[n] for n in moving], 1 / count
+                )
 
     def _weights(self) -> Mapping[str, Tensor]:
         return self._state.average or self._model.state_dict()

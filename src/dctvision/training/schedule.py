@@ -10,10 +10,13 @@ from dctvision.training.stages import Stage
 
 _EPOCHS, _BATCH_SIZE = 9, 16  # Of progressive fine-tuning, on the usual amount of data.
 _USUAL_IMAGES = (800, 4000)
-_MOST_STEPS, _LARGEST_BATCH = 20_000, 512  # As for the largest tasks of Kolesnikov et al. (2020).
+# A batch doubles, up to a limit, while a run has more than so many steps. 20,000 steps of 512 are
+# what Kolesnikov et al. (2020) give their largest tasks.
+_GROWTH = ((2_000, 32), (20_000, 512))
+_PER_RANK = (4, 64)  # Enough for batch norm, and few enough for a small GPU's memory.
 
 
-def with_length(settings: TrainSettings, images: int) -> TrainSettings:
+def with_length(settings: TrainSettings, images: int, ranks: int = 1) -> TrainSettings:
     """Fill in the epochs and the batch size, where they are left to the size of the data.
 
     Few images need more epochs to make enough steps, and many need fewer.
@@ -21,9 +24,11 @@ def with_length(settings: TrainSettings, images: int) -> TrainSettings:
     few, many = _USUAL_IMAGES
     factor = min(math.sqrt(few / images), 2) if images < few else min((many / images) ** 0.15, 1)
     epochs, batch_size = max(round(_EPOCHS * factor), 1), _BATCH_SIZE
-    while epochs * images / batch_size > _MOST_STEPS and batch_size < _LARGEST_BATCH:
-        batch_size *= 2
-    return settings.filled(epochs=epochs, batch_size=batch_size)
+    for most_steps, limit in _GROWTH:
+        while epochs * images / batch_size > most_steps and batch_size < limit:
+            batch_size *= 2
+    each = min(max(-(-batch_size // ranks), _PER_RANK[0]), _PER_RANK[1])
+    return settings.filled(epochs=epochs, batch_size=each * ranks)
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Schedule:
     def of(
         settings: TrainSettings, images: int, ranks: int, stages: tuple[Stage, ...] = (Stage(),)
     ) -> "Schedule":
-        settings = with_length(settings, images)
+        settings = with_length(settings, images, ranks)
         assert settings.batch_size and settings.epochs
         if settings.batch_size % ranks:
             raise InputError(
