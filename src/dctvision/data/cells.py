@@ -9,7 +9,7 @@ from dctvision.sources.locations import is_url, join
 from dctvision.sources.paths import Paths, PathsBuilder
 
 _CHUNK_ROWS = 2048
-_IRREGULAR = ("\\", "/.", "\0.", "//", "/\0", " \0", "\0 ")
+_IRREGULAR = ("\\", "/.", "\0.", "//", ":/", "/\0", " \0", "\0 ")
 _IRREGULAR_IN_URLS = ("?", "@")
 
 

@@ -36,7 +36,7 @@ _USUAL_ADVICE = (
 
 
 class Dataset:
-    """Paths and labels. It opens no image; a `Loader` does.
+    """A table of images, with their paths, labels and other columns. A `Loader` reads them.
 
     Args:
         source: A folder, a manifest, an archive, shards or a pattern, on a disk or at a URL. Or a
@@ -92,6 +92,7 @@ class Dataset:
 
     @property
     def paths(self) -> Paths:
+        """Where each image is, as a sequence of absolute paths or URLs."""
         return self.table.paths
 
     @property
@@ -101,6 +102,7 @@ class Dataset:
 
     @property
     def classes(self) -> list[str]:
+        """The names of the classes, in the order of their numbers."""
         return self._column("label", -1).names
 
     @property
@@ -110,6 +112,7 @@ class Dataset:
 
     @property
     def context_names(self) -> list[str]:
+        """The names of the contexts, in the order of their numbers."""
         return self._column("context", 0).names
 
     @property
@@ -139,6 +142,7 @@ class Dataset:
 
     @property
     def has_splits(self) -> bool:
+        """Whether the rows are assigned to train, val and test."""
         return "split" in self.table.columns
 
     @property
@@ -185,6 +189,7 @@ class Dataset:
         return self.subset(rows).with_column("split", None)
 
     def subset(self, rows: Array | Sequence[int]) -> Self:
+        """These rows in this order, with classes and contexts numbered as they are here."""
         return self._with_table(self.table.take(np.asarray(rows)))
 
     def with_column(self, key: str, column: Column | None) -> Self:

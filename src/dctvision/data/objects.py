@@ -134,7 +134,7 @@ def _read_columns(name: str, columns: Mapping[Any, Sequence[Any]], choices: Choi
         ):
             if not isinstance(value, str | os.PathLike | int | None):
                 raise _unusable(value)
-        return manifest_table(sheet, os.getcwd(), choices, [])
+        return manifest_table(sheet, absolute(os.curdir), choices, [])
     choices.refuse(f"{name} holds the images themselves", "images")
     paths = _paths([_image_of(value) or b"" for value in columns[stored]])
     sheet = sheet_of_columns(name, {t: values for t, values in columns.items() if t != stored})

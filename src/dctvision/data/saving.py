@@ -11,7 +11,7 @@ import numpy as np
 from dctvision.base.files import replacing
 from dctvision.data.spreadsheets import as_text, path_as_text
 from dctvision.data.table import ROLES, Table
-from dctvision.sources.locations import shown
+from dctvision.sources.locations import shown, with_slashes
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://\S+")
 _SECRET = re.compile(r"(?i)://[^/]*@|[?&][^=&]*(sig|token|credential|key|auth|secret)[^=&]*=")
@@ -21,8 +21,8 @@ def write_manifest(
     table: Table, file: Path, extra: Mapping[str, Iterable[str]] | None = None
 ) -> None:
     """Paths are relative if the images lie under the manifest's folder, and otherwise absolute."""
-    folder = os.path.join(file.parent.resolve(), "")
-    is_inside = os.path.join(os.fsdecode(table.paths.root), "").startswith(folder)
+    folder = with_slashes(file.parent.resolve()).rstrip("/") + "/"
+    is_inside = f"{os.fsdecode(table.paths.root)}/".startswith(folder) and bool(table.paths.root)
     paths: Iterator[str] = iter(table.paths)
     if is_inside:
         paths = (path_as_text(path[len(folder) :]) for path in paths)
