@@ -16,7 +16,6 @@ from dctvision.dct.pixels import from_rgb
 from dctvision.jpeg.other_formats import decode_with_pillow
 from dctvision.loading.batches import BaseLoader, Batch, Draw, Substitutes
 from dctvision.loading.threads import default_threads
-from dctvision.sources.source import Source
 from dctvision.transforms.crop import Crop
 from dctvision.transforms.plan import Planner, Size, View
 from dctvision.transforms.policy import PolicyLike
@@ -63,7 +62,7 @@ class RgbLoader(BaseLoader):
     def _make(
         self, draws: Iterator[Draw], substitutes: Substitutes
     ) -> Generator[Batch, None, None]:
-        maker = _BatchMaker(self._source, self.pictures, substitutes, self.encode)
+        maker = _BatchMaker(self.dataset, self.pictures, substitutes, self.encode)
         yield from DataLoader(
             maker,
             batch_size=None,
@@ -77,7 +76,8 @@ class RgbLoader(BaseLoader):
 
 @dataclass(frozen=True)
 class _BatchMaker(torch.utils.data.Dataset):
-    source: Source
+    data: Dataset
+    """Not its source, which has threads: macOS and Windows pickle this for each worker."""
     transform: PictureTransform
     substitutes: Substitutes
     encode: bool
@@ -97,5 +97,5 @@ class _BatchMaker(torch.utils.data.Dataset):
 
     def _open(self, row: int) -> Image.Image:
         return decode_with_pillow(
-            self.source.paths[row], self.source.read(row), self.transform.planner.levels
+            self.data.paths[row], self.data.source.read(row), self.transform.planner.levels
         )
