@@ -1,5 +1,6 @@
 """The entry point. Whatever is the user's to fix comes out as one line, and a non-zero exit."""
 
+import io
 import os
 import re
 import sys
@@ -21,6 +22,8 @@ add_headings()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would write files in a local code page.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         return int(app(arguments, exit_on_error=False, print_error=False) or 0)
     except CycloptsError as error:

@@ -1,7 +1,6 @@
 """Results on stdout."""
 
 import csv
-import io
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -48,8 +47,6 @@ def show_predictions(blocks: Iterable[list["Prediction"]]) -> tuple[int, int]:
     """Print each block as it comes. Return the numbers of rows and of failed files."""
     from dctvision.data.spreadsheets import as_text, path_as_text
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="surrogateescape")
     writer, written, failed = csv.writer(sys.stdout, lineterminator="\n"), 0, 0
     for number, block in enumerate(blocks):
         rows = [

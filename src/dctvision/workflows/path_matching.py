@@ -10,7 +10,7 @@ import numpy as np
 
 from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
-from dctvision.sources.locations import is_url
+from dctvision.sources.locations import is_url, with_slashes
 from dctvision.sources.paths import Paths
 
 _AMBIGUOUS = -2
@@ -32,7 +32,7 @@ def match_paths(typed: Sequence[str], paths: Paths, file: Path) -> Array:
 
 def _by_location(typed: Sequence[str], paths: Paths, file: Path) -> Array:
     index = {
-        path if is_url(path) else os.path.normpath(os.path.join(folder, path)): place
+        path if is_url(path) else with_slashes(os.path.normpath(os.path.join(folder, path))): place
         for folder in (os.getcwd(), file.parent.resolve())
         for place, path in enumerate(typed)
     }

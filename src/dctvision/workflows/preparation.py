@@ -16,7 +16,7 @@ from dctvision.models.classifier import Classifier
 from dctvision.models.registry import published_framing
 from dctvision.settings.base import flag
 from dctvision.settings.training import TrainSettings
-from dctvision.sources.locations import is_url, real, shown
+from dctvision.sources.locations import is_url, real, shown, with_slashes
 from dctvision.training.defaults import settle
 from dctvision.training.methods import find_method, resolve_method
 from dctvision.training.run import Run
@@ -98,7 +98,7 @@ def save_with(run: Run, data: Dataset) -> Run:
     root, relative = os.fsdecode(data.paths.root), None
     if root and not is_url(root):
         with suppress(ValueError):  # No path leads from one Windows drive to another.
-            relative = os.path.relpath(root, real(final_place(run.folder)))
+            relative = with_slashes(os.path.relpath(root, real(final_place(run.folder))))
     return replace(run, relative_root=relative).save(data)
 
 
