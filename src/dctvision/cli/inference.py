@@ -70,7 +70,7 @@ def export(
 
     Args:
         out: A folder for timm, or a file for ONNX.
-        format: Of the model.
+        format: timm for a folder that timm loads, or onnx for one file.
     """
     dv.export(run, out, format, overwrite=overwrite)
     how = f'. Load it with timm.create_model("local-dir:{out}", pretrained=True)'

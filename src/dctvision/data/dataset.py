@@ -133,7 +133,7 @@ class Dataset:
 
     @property
     def groups(self) -> Array:
-        """Each row's class and context as one number: its place in the flattened `grid`."""
+        """Each row's class and context as one number: its place in `counts().ravel()`."""
         return self.labels.astype(np.int64) * self.grid[1] + self.contexts
 
     def counts(self) -> Array:

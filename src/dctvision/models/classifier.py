@@ -14,7 +14,9 @@ _MOST_STEM_CONVOLUTIONS = 3  # A transformer may begin with so many.
 
 
 class Classifier(nn.Module):
-    """Takes tiles (int16 or float), or RGB (N, 3, height, width) as uint8 or in [0, 1].
+    """The module that `create_model` and `load_model` return. Calling it gives logits.
+
+    It takes tiles (int16 or float), or RGB (N, 3, height, width) as uint8 or in [0, 1].
 
     Args:
         encoder: From images to (N, `width`).
@@ -40,12 +42,12 @@ class Classifier(nn.Module):
         self.framing: dict[str, Any] = {}
         """The settings that frame a picture as the published model expects, such as `fit`."""
         self.crop = Crop()
-        """The same for a loader of your own. `load_model` sets it."""
+        """The `Crop` to give a loader of your own, for this model. `load_model` sets it."""
         self.blueprint: dict[str, Any] = {}
         """Arguments for `create_model` that build this network again, with no file or download."""
 
     def features(self, images: Tensor) -> Tensor:
-        """What the head sees."""
+        """The vector for each image that the head turns into logits."""
         return self.neck(self.encoder(images))
 
     def forward(self, images: Tensor) -> Tensor:

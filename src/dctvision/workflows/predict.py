@@ -25,11 +25,16 @@ _TABLES = (".csv", ".tsv", ".parquet")
 
 
 class Prediction(NamedTuple):
+    """One answer of `predict`, as the named tuple (path, label, confidence, error)."""
+
     path: str
+    """The image, named as it was given."""
     label: str | None
-    """None if the file could not be read."""
+    """The class, or None if the file could not be read."""
     confidence: float
+    """The probability that the model gives that class."""
     error: str | None = None
+    """Why the file could not be read."""
 
 
 class _Part(NamedTuple):
