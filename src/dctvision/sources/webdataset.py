@@ -74,7 +74,7 @@ def _cells(ending: str, content: bytes) -> dict[str, str]:
 
 
 def _flat(fields: dict[str, Any], prefix: str) -> dict[str, str]:
-    cells = {}
+    cells: dict[str, str] = {}
     for key, value in fields.items():
         if isinstance(value, dict):
             cells |= _flat(value, f"{prefix}{key}.")
