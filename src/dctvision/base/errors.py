@@ -11,7 +11,7 @@ class InputError(ValueError):
 
 
 class ImageError(InputError):
-    """One image cannot be read."""
+    """One image cannot be read. Its `path` names the image, and its `reason` says why."""
 
     def __init__(self, path: str, reason: str) -> None:
         super().__init__(path, reason)

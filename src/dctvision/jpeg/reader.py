@@ -36,10 +36,13 @@ class Jpeg:
     sampling: tuple[tuple[int, int], ...]
     """For each component, its (vertical, horizontal) sampling factors."""
     width: int
+    """In pixels, before any rotation."""
     height: int
+    """In pixels, before any rotation."""
     orientation: int
     """The EXIF orientation, from 1 to 8."""
     progressive: bool
+    """Whether the file sends its coefficients in several passes, from coarse to fine."""
     surplus_bytes: int
     """How many stray bytes stand before markers. They do no harm."""
 

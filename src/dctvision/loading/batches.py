@@ -118,6 +118,7 @@ class BaseLoader:
         return {"epoch": self._reached[0], "position": self._reached[1]}
 
     def load_state_dict(self, state: dict[str, int]) -> None:
+        """Start the next pass at the point that `state_dict` gave."""
         self._next = self._reached = (state["epoch"], state["position"])
 
     def __iter__(self) -> Generator[tuple[Any, ...], None, None]:

@@ -43,19 +43,19 @@ class Loader(BaseLoader):
     Args:
         data: A `Dataset`, or anything that makes one. If it has splits, `train=True` draws from
             the training split only.
-        batch_size: Per rank.
+        batch_size: The number of images in a batch, for each rank.
         size: In pixels: one side, or (height, width). By default 224. Tiles need multiples of 16.
         train: Shuffle, crop and flip at random, and replace files that fail.
         augment: A policy's name, a list of operations, or a `Policy`.
         crop: How pictures are framed.
-        threads: By default one per core, up to 16.
+        threads: How many threads decode. By default one per core, up to 16.
         output: "tiles" gives int16 (N, rows, cols, 6, 8, 8), and "rgb" uint8 (N, 3, height, width).
         views: Several crops of each picture, in place of `size`, `crop` and `augment`. `images` is
             then a list, with one batch for each view.
         target: A column, or several, to yield in place of the label. Numbers come as a tensor,
             several labels in a cell as a row of 0 and 1, and text as a list of strings.
         index: Keep what makes later passes quicker: seek indexes, and stand-ins for large photos.
-        seed: Of the order and of all augmentation.
+        seed: Decides the order, the crops and all augmentation.
         device: Where batches go.
         sampler: Row numbers to draw, in place of the loader's own order.
         drop_last: Leave out a last batch that is not full.

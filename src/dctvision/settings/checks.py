@@ -18,7 +18,7 @@ class AuditSettings(ViewSettings, MachineSettings, ModelSettings, DataSettings):
     ni: bool = True
     """Measure NI, with the features of --model. It needs splits or contexts."""
     seed: int = 0
-    """Of every random choice."""
+    """The seed of every random choice."""
 
     @property
     def model_options(self) -> list[str]:

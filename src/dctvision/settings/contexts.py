@@ -15,7 +15,7 @@ class ContextSettings(MachineSettings, ModelSettings, DataSettings):
     clusters: Annotated[int, Field(ge=2, le=1000)] = 3
     """How many contexts to find among features."""
     seed: int = 0
-    """Of every random choice."""
+    """The seed of every random choice."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

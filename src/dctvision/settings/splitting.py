@@ -16,7 +16,7 @@ class SplitSettings(DataSettings):
     train_ratio: Ratio | None = None
     """A class's dominant context against each other one, in training: 5 or 5:1."""
     test_ratio: Ratio | None = None
-    """The same in the test set, where it is 1 unless given."""
+    """That ratio in the test set. By default 1."""
     train_contexts: Count | None = None
     """Compositional bias: how many contexts each class trains on. By default all but one."""
     test_contexts: Count | None = None
@@ -30,9 +30,9 @@ class SplitSettings(DataSettings):
     test_size: Count | None = None
     """The exact number of test images. By default as many as fit."""
     test_share: Share | None = None
-    """Of each group, for the test set. With a bias it is 0.2, or 0.3 given a ratio."""
+    """The share of each group to test on. With a bias it is 0.2, or 0.3 given a ratio."""
     val_share: Share | None = None
-    """Of the training images, for validation. By default 0.15, and less for large data."""
+    """The share of the training images to validate on. By default 0.15, and less for large data."""
     val_like: Literal["train", "test"] = "train"
     """Which distribution validation follows. Results chosen on `test` are marked as oracle."""
     keep_together: Names = []  # noqa: RUF012
@@ -40,7 +40,7 @@ class SplitSettings(DataSettings):
     find_duplicates: bool = True
     """Read every image once, to keep copies of a picture on one side."""
     seed: int = 0
-    """Of every random choice."""
+    """The seed of every random choice."""
 
     @property
     def is_biased(self) -> bool:

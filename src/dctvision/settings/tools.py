@@ -17,7 +17,7 @@ class PreviewSettings(AugmentSettings, DataSettings):
     size: Annotated[int, Field(le=512)] = 224
     """The side of each picture in pixels, a multiple of 16."""
     seed: int = 0
-    """Of every random choice."""
+    """The seed of every random choice."""
 
 
 class BenchSettings(AugmentSettings, MachineSettings, DataSettings):

@@ -75,9 +75,9 @@ class InferenceSettings(FramingSettings, MachineSettings, ArchitectureSettings):
     input_form: Literal["tiles", "pixels"] | None = None
     """What the loader gives the model. By default whichever is quicker."""
     pipeline: Literal["dct", "rgb", "rgb-encode"] = "dct"
-    """Or a baseline: torchvision's RGB pipeline, alone or followed by a DCT."""
+    """dct is our loader. rgb is a baseline that decodes with Pillow, and rgb-encode adds a DCT."""
     seed: int = 0
-    """Of every random choice."""
+    """The seed of every random choice."""
 
     def with_defaults(self, pretrained: bool) -> Self:
         return self.but(pretrained=pretrained)
@@ -117,15 +117,15 @@ class LoopSettings(Settings):
     """Images per step, over all ranks. By default 16 to fine-tune, more on large data, and 128
     from scratch."""
     optimizer: Literal["adamw", "sgd"] = "adamw"
-    """SGD has a momentum of 0.9."""
+    """AdamW, or SGD with a momentum of 0.9."""
     lr: Positive | None = None
     """The peak learning rate. By default 2e-4 to fine-tune, and 1e-3 from scratch."""
     head_lr: Positive | None = None
-    """The same for the new layers. By default 10 times lr for fine-tuning, and otherwise lr."""
+    """The peak rate of the new layers. By default 10 times lr to fine-tune, and otherwise lr."""
     layer_decay: Annotated[float, Field(gt=0, le=1)] | None = None
     """Each layer's learning rate over the next one's. By default 0.85 to fine-tune 12 layers."""
     weight_decay: Weight = 0.05
-    """Of weight matrices, as PyTorch defines it."""
+    """The weight decay, as PyTorch defines it. It applies to weight matrices only."""
     warmup: Weight = 0.1
     """Steps of warm-up, or if under 1, a share of all steps. The rate then falls to zero."""
     clip: Weight = 1.0

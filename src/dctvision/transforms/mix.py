@@ -16,7 +16,9 @@ def mixup(
     alpha: float = 0.2,
     rng: np.random.Generator | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Return float images and soft labels. The DCT is linear, so this is mixup of the pixels.
+    """Blend each image with the one before it. Return float images and (N, classes) soft labels.
+
+    The DCT is linear, so blending tiles blends their pixels. uint8 pixels come back in [0, 1].
 
     Args:
         images: Tiles, or RGB pictures.

@@ -49,6 +49,7 @@ class View:
     size: Size = 224
     """In pixels: one side, or (height, width)."""
     crop: Crop | None = None
+    """Which part of the picture it shows. By default `Crop()`."""
     augment: PolicyLike = None
     """A policy's name, a list of operations, or a `Policy`."""
 

@@ -91,9 +91,11 @@ class Policy:
     """Steps that run in order or, given `draws`, are drawn from as in RandAugment."""
 
     steps: Sequence[str | Operation | Step] = ()
+    """Operations, each as `name`, `name:amount` or `name:low..high`, and then `@probability`."""
     draws: int = 0
+    """How many of the steps to draw at random for each picture. With 0, all run in order."""
     magnitude: float = 3
-    """From 0 to 10."""
+    """The strength of the steps that give no amount of their own, from 0 to 10."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.magnitude <= 10 or self.draws < 0:
