@@ -17,7 +17,7 @@ from dctvision.transforms.render import Renderer, size_of
 
 _QUALITY, _USUAL_BYTES_PER_PIXEL = 85, 0.2
 _FEWEST_PIXELS, _MOST_PIXELS, _MOST_SIDE = 200_000, 2_900_000, 8192
-_ENOUGH_PIXELS = 1_200_000  # For the smallest usual crop to be shrunk 1.3 times, to 224 pixels.
+_ENOUGH_PIXELS = 800_000  # For 19 usual crops in 20 to be shrunk 1.3 times, to 224 pixels.
 _TRIES = 3
 _SHRINKS = (1.0, 1.3, 1.6, 2.2, 3.2)
 _LEAST_PSNR, _CELL_PX = 41.5, 160  # Of luma, in the worst square of this side.
