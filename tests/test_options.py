@@ -31,7 +31,7 @@ LOOP = MODEL | {"epochs": 2, "batch_size": 12, "flip": 0.5, "method": "erm"}
 FROZEN = MODEL | {"freeze": True, "method": "erm"}
 STUDY = MODEL | {"freeze": True, "seeds": 1, "methods": ["erm"]}
 VALUES = {
-    "layout": "context/class",
+    "layout": "leaf",
     "context": "none",
     "label": "site",
     "images": "nowhere",

@@ -126,7 +126,7 @@ def test_each_context_is_left_out_in_turn(tree, tmp_path):
     assert [(row["value"], row["method"], row["count"]) for row in rows] == [
         (context, method, count)
         for context, count in (("day", 48), ("night", 43))
-        for method in ("erm", "logit-adjust")
+        for method in ("erm", "rebalance")
     ]
     assert rows[0]["train_size"] < rows[2]["train_size"]
     assert "night" in (tmp_path / "a/table.tex").read_text()
