@@ -164,7 +164,7 @@ def test_the_survey_reads_packed_rows_in_their_stored_order(tmp_path, monkeypatc
 
     monkeypatch.setattr(PackedSource, "reading", watched)
     loose = packing.make_loose(tmp_path / "loose")
-    data = dv.Dataset(packing.write_parquet(loose, tmp_path / "packed", per_group=4))
+    data = dv.Dataset(packing.write_snappy(loose, tmp_path / "packed", per_group=4))
     chosen_for(data.subset(np.random.default_rng(0).permutation(len(data))))
     assert len(orders) >= 2 and all(orders)
 
@@ -173,9 +173,9 @@ def test_the_levels_do_not_depend_on_the_order_of_reading(monkeypatch):
     monkeypatch.setattr(survey, "_MOST_DEEP", 3)
     deep = [Image.fromarray(np.arange(16, dtype="u2").reshape(4, 4) * n) for n in range(100, 140)]
     data = dv.Dataset([encode(image, "PNG") for image in deep])
-    forwards = choose_view(TrainSettings(), (), data)
+    forwards = survey._look_at(data)[1]
     monkeypatch.setattr(type(data.source), "in_stored_order", lambda _, rows: rows[::-1])
-    assert choose_view(TrainSettings(), (), data) == forwards
+    assert len(forwards) >= 12 and np.array_equal(survey._look_at(data)[1], forwards)
 
 
 def test_the_mirror_test_looks_at_a_bounded_number_of_classes(data, monkeypatch):
