@@ -145,4 +145,6 @@ def main(
 
 
 if __name__ == "__main__":
-    cyclopts.run(main)
+    cyclopts.App(
+        default_command=main, default_parameter=cyclopts.Parameter(consume_multiple=True)
+    )()

@@ -22,39 +22,33 @@ def fastai(
     epochs: int = 4,
     lr: float = 2e-3,
 ):
+    learner = fastai_learner(data, model, seed, device, workers * (workers > 1))
+    # fastai's own to_bf16 is for CUDA, so the body is given autocast directly.
+    body = learner.model[0]
+    body.forward = torch.autocast(device, torch.bfloat16, precision == "bf16")(body.forward)
+    body.register_forward_hook(lambda _, __, features: features.float())
+    with learner.no_bar():
+        learner.fine_tune(epochs, lr)
+    out.mkdir()
+    torch.save(learner.model.state_dict(), out / "weights.pt")
+
+
+def fastai_learner(data, model, seed=0, device="cpu", workers=0):
     """As fastai's tutorial has it, with the crops that the other contenders get."""
     from fastai.vision import all as fast
 
     fast.set_seed(seed)
-    crop = fast.RandomResizedCrop(224, min_scale=0.35)
+    views = {"item_tfms": fast.RandomResizedCrop(224, min_scale=0.35), "batch_tfms": fast.Flip()}
     loaders = fast.ImageDataLoaders.from_folder(
-        data,
-        valid="val",
-        item_tfms=crop,
-        batch_tfms=fast.Flip(),
-        bs=32,
-        num_workers=workers * (workers > 1),
-        device=torch.device(device),
+        data, valid="val", bs=32, num_workers=workers, device=torch.device(device), **views
     )
-    learner = fast.vision_learner(loaders, model, metrics=fast.accuracy)
-    # fastai's own to_bf16 is for CUDA, so the body is given autocast directly.
-    body = learner.model[0]
-    body.forward = torch.autocast(device, torch.bfloat16, precision == "bf16")(body.forward)
-    to_float = body.register_forward_hook(lambda _, __, features: features.float())
-    with learner.no_bar():
-        learner.fine_tune(epochs, lr)
-    del body.forward
-    to_float.remove()
-    out.mkdir()
-    learner.export(out.resolve() / "learner.pkl")
+    return fast.vision_learner(loaders, model, metrics=fast.accuracy)
 
 
-def of_fastai(out, test, _):
-    from fastai.vision import all as fast
-
-    learner = fast.load_learner(out / "learner.pkl")
-    files = sorted(test.glob("*/*"))
-    batches = learner.dls.test_dl(files, with_labels=True, num_workers=0)
+def of_fastai(out, test, name):
+    learner = fastai_learner(out.parent / "data", name)
+    learner.model.load_state_dict(torch.load(out / "weights.pt", "cpu"))
+    batches = learner.dls.test_dl(sorted(test.glob("*/*")), with_labels=True, num_workers=0)
     return learner.model, ((x.as_subclass(torch.Tensor), y) for x, y in batches)
 
 
