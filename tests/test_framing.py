@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 import dctvision as dv
 from dctvision.settings.training import TrainSettings
 from dctvision.sources.packed import PackedSource
-from dctvision.training import samples, survey
+from dctvision.training import mirrors, samples, survey
 from dctvision.training.survey import choose_framing, choose_view
 
 SMALL = {"model": "test_resnet", "pretrained": False, "size": 32, "device": "cpu"}
@@ -198,3 +198,17 @@ def test_the_mirror_test_looks_at_a_bounded_number_of_classes(data, monkeypatch)
 def test_framing_that_cannot_act_is_refused(tree, tmp_path, options, message):
     with pytest.raises(dv.InputError, match=message):
         dv.train(tree / "cat", tmp_path / "run", **SMALL, **options)
+
+
+def test_noise_is_seldom_taken_for_mirror_images():
+    rng, labels = np.random.default_rng(1), np.repeat([0, 1], 17)
+
+    def tinted(kind):
+        cells = Image.fromarray(rng.integers(0, 255, (6, 6, 3), np.uint8))
+        return (0.3 * np.asarray(cells.resize((64, 64))) + 140 * np.eye(3)[kind]).transpose(2, 0, 1)
+
+    def alarms():
+        thumbnails = np.stack([tinted(kind) for kind in labels]).astype(np.uint8)
+        return bool(mirrors.why_not_to_mirror(lambda _: (thumbnails, labels), ["a", "b"]))
+
+    assert sum(alarms() for _ in range(150)) <= 2

@@ -23,6 +23,9 @@ _MOSTLY = 0.85  # Of the median class. Photos come to 0.5 to 0.8, and text and d
 _LEAST_LOSS = 0.15  # Of accuracy between two classes.
 _MOST_GAP = 2  # A squared distance between means, over what sampling alone would give.
 _FALSE_ALARMS = 0.01
+# Cross-validated hits vary more than tosses of a coin, and a pair is picked by the same pictures.
+# On two small classes of noise, 2 tests let 5% of sets through, and 100 let under 1%.
+_LEAST_TESTS = 100
 _SIDES = {"left": "right", "clockwise": "anticlockwise", "cw": "ccw", "east": "west"}
 
 
@@ -36,8 +39,9 @@ def why_not_to_mirror(sample: Sample, classes: Sequence[str]) -> str | None:
     shares = _means(is_told[:, None], labels)[np.unique(labels)]
     if np.median(shares) >= _MOSTLY and beyond_chance(is_told.sum(), len(labels), 10):
         return f"{is_told.mean():.0%} of a sample can be told from their mirror images"
+    tests = max(len(classes) ** 3 // 4, _LEAST_TESTS)
     for one, other in dict.fromkeys(_opposed(even, odd, labels) + _alike(even, labels)):
-        if _mirroring_confuses(*sample([one, other]), tests=len(classes) ** 3 // 4):
+        if _mirroring_confuses(*sample([one, other]), tests):
             return f"{classes[one]!r} in a mirror looks like {classes[other]!r}"
     return None
 
