@@ -88,6 +88,36 @@ def test_an_unlabelled_split_beside_the_class_folders(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("top", ["", "archive/", "vehicles/"])
+@pytest.mark.parametrize(
+    "classes",
+    [["bus", "car", "train", "val"], ["car", "test", "train"], ["final_test", "midterm", "quiz"]],
+)
+def test_folders_that_may_be_classes_or_splits_need_a_layout(tmp_path, top, classes):
+    tree(tmp_path, *(top + name for name in classes))
+    with pytest.raises(dv.InputError, match="--layout class"):
+        dv.Dataset(tmp_path)
+    data = dv.Dataset(tmp_path, "class")
+    assert (data.classes, data.has_splits, len(data)) == (classes, False, 2 * len(classes))
+
+
+@pytest.mark.parametrize("name", ["final_test", "test_data", "train", "unknown"])
+@pytest.mark.parametrize("trained", ["train/", ""])
+def test_a_name_that_both_splits_have_is_a_class(tmp_path, name, trained):
+    expected = {
+        top + each: (each, split)
+        for top, split in ((trained, "train"), ("val/", "val"))
+        for each in ("bus", "car", name)
+    }
+    assert by_folder(dv.Dataset(tree(tmp_path, *expected)), tmp_path) == expected
+
+
+def test_a_table_settles_which_folders_are_splits(tmp_path):
+    tree(tmp_path, "train", "val", "logos")
+    table(tmp_path, "labels.csv", "path,label", "train/0.jpg,a", "train/1.jpg,b", "val/0.jpg,a")
+    assert dv.Dataset(tmp_path).column("split").tolist() == ["train", "train", "val"]
+
+
 def test_a_held_out_class_may_differ_in_case(tmp_path):
     data = dv.Dataset(tree(tmp_path, *pets("train"), "test/Cat", "test/DOG"), split="test")
     assert (data.classes, data.labels.tolist()) == (["cat", "dog"], [0, 0, 1, 1])

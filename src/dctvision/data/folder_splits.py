@@ -1,12 +1,14 @@
 """Finding the folders that are splits. A name is not enough: `bullet_train` is a class."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 from dctvision.base.errors import InputError
 from dctvision.data.split_names import rest_of, split_called, split_in, words
 from dctvision.data.tree import Folder, count
 from dctvision.sources.listing import Parts
+from dctvision.sources.locations import name_of
 
 CONTAINERS = frozenset(
     "images image imgs img jpg jpegs jpegimages pictures pics photos files data dataset all".split()
@@ -21,11 +23,25 @@ Below = dict[str, list[Folder]]  # The folders under each name in one folder.
 
 
 def take_splits(root: str, folders: list[Folder]) -> list[Folder]:
-    """Turn a level of the folders into their split. Those in no split are not returned."""
+    """Find the level of the folders that names splits, and move it from `parts` to `split`.
+
+    If there is such a level, the folders that lie in no split are left out.
+    """
     for level in range(max(len(folder.parts) for folder in folders)):
         if found := _at_level(root, folders, level):
             return _unwrapped(_with_inner_splits(found))
     return folders
+
+
+def classes_beside(in_splits: list[Folder], folders: list[Folder]) -> list[str]:
+    """If the splits hold no classes, the names beside them that may be: `car` by `train`, `val`."""
+    are_flat = all(each.split and split_in(name_of(each.location)) for each in in_splits)
+    if not are_flat or len({each.parts for each in in_splits}) > 1:
+        return []
+    top, taken = in_splits[0].location.rpartition("/")[0], {each.rows for each in in_splits}
+    rest = [f.location for f in folders if f.rows not in taken and f.location.startswith(f"{top}/")]
+    names = {location[len(top) + 1 :].partition("/")[0] for location in rest}
+    return sorted(name for name in names if not is_aside(name) and name.lower() not in CONTAINERS)
 
 
 def is_aside(name: str) -> bool:
@@ -34,6 +50,7 @@ def is_aside(name: str) -> bool:
 
 
 def _at_level(root: str, folders: list[Folder], level: int) -> list[Folder]:
+    """The folders with their splits, if this level names splits. Otherwise the list is empty."""
     parents: dict[Parts, Below] = defaultdict(lambda: defaultdict(list))
     for folder in folders:
         if len(folder.parts) > level:
@@ -64,9 +81,22 @@ def _all_splits(parents: dict[Parts, Below]) -> bool:
     return all(split_called(name) for below in parents.values() for name in below)
 
 
+def _named_like_splits(
+    below: Below, level: int, split_of: Callable[[str], str | None]
+) -> dict[str, str]:
+    """The split that each name suggests. Beside `val/train`, a plain `train` is a class."""
+    kinds = {name: split for name in below if (split := split_of(name))}
+    held_out = [folder for name in kinds if kinds[name] != "train" for folder in below[name]]
+    classes = _names_inside(held_out, level)
+    return {n: s for n, s in kinds.items() if n not in classes or _names_inside(below[n], level)}
+
+
 def _several_splits(below: Below, level: int) -> dict[str, tuple[str, Parts]]:
-    """Each name's split, and what stands in its place, if there are at least two splits."""
-    kinds = {name: split for name in below if (split := split_in(name))}
+    """Recognise two or more splits among the folders of one parent.
+
+    Returns each one's split, and the parts that replace its name: `cat` for `cat_train`.
+    """
+    kinds = _named_like_splits(below, level, split_in)
     by_rest = defaultdict(set)
     for name, split in kinds.items():
         by_rest[rest_of(name)].add(split)
@@ -93,11 +123,11 @@ def _several_splits(below: Below, level: int) -> dict[str, tuple[str, Parts]]:
 
 
 def _one_split(below: Below, level: int) -> dict[str, tuple[str, Parts]]:
-    """A lone split, or a held-out one beside folders that have the same classes."""
-    kinds = {name: split for name in below if (split := split_called(name))}
-    others = [name for name in below if name not in kinds and not is_aside(name)]
-    found: dict[str, tuple[str, Parts]] = {name: (split, ()) for name, split in kinds.items()}
+    """Recognise a lone split, or a held-out one beside folders that have the same classes."""
+    kinds = _named_like_splits(below, level, split_called)
     held_out = _names_inside([folder for name in kinds for folder in below[name]], level)
+    others = [n for n in below if n not in kinds and (n in held_out or not is_aside(n))]
+    found: dict[str, tuple[str, Parts]] = {name: (split, ()) for name, split in kinds.items()}
     if not others and (held_out or len(kinds) == len(below)):
         return found
     if "train" in kinds.values():
@@ -120,7 +150,7 @@ def _in_split(folder: Folder, level: int, split: str, instead: Parts = ()) -> Fo
 
 
 def _with_inner_splits(folders: list[Folder]) -> list[Folder]:
-    """As in `train/train`, `train/val` and `test`."""
+    """Let splits inside the training folder count, as in `train/train` and `train/val`."""
     train = [folder for folder in folders if folder.split == "train"]
     for level in range(min((len(folder.parts) for folder in train), default=0)):
         inner = [split_called(folder.parts[level]) or "" for folder in train]

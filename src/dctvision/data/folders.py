@@ -9,7 +9,7 @@ import numpy as np
 from dctvision.base.console import notice
 from dctvision.base.errors import InputError
 from dctvision.data.choices import NONE
-from dctvision.data.folder_splits import take_splits
+from dctvision.data.folder_splits import classes_beside, take_splits
 from dctvision.data.split_names import rest_of, split_called, split_in
 from dctvision.data.strays import (
     spelt_as_in_training,
@@ -46,9 +46,9 @@ def read_tree(tree: Tree, layout: str | None) -> Reading:
     layout = layout and layout.lower()
     if layout == NONE or not tree.folders:
         return Reading(Table(tree.paths), [])
-    in_splits = spelt_as_in_training(take_splits(tree.root, tree.folders))
+    in_splits = spelt_as_in_training(_in_splits(tree, layout))
     originals = without_copies(in_splits)
-    folders = originals if layout == _PREFIX else without_unlabelled(originals)
+    folders = originals if layout == _PREFIX else without_unlabelled(tree.root, originals, layout)
     notes = [
         *_left_out(tree, tree.folders, in_splits, "they are in no split's folder"),
         *_left_out(tree, in_splits, originals, "they lie in a second copy of the class folders"),
@@ -69,6 +69,21 @@ def read_tree(tree: Tree, layout: str | None) -> Reading:
         names = columns["label"].names
         columns["label"] = columns["label"].renamed(in_order(names + _in_other_splits(tree, names)))
     return Reading(Table(paths, columns), notes)
+
+
+def _in_splits(tree: Tree, layout: str | None) -> list[Folder]:
+    """The folders with their splits, unless the splits may be classes and a layout says so."""
+    in_splits = take_splits(tree.root, tree.folders)
+    if layout == _PREFIX or not (classes := classes_beside(in_splits, tree.folders)):
+        return in_splits
+    if layout is None:
+        splits = sorted({name_of(folder.location) for folder in in_splits})
+        raise InputError(
+            f"{tree.root}: the folders {some(splits)} could be splits, or classes like"
+            f" {some(classes, 3)}. If all are classes, pass --layout class. If they are splits,"
+            " their labels must come from a manifest or from --layout prefix."
+        )
+    return tree.folders
 
 
 def _left_out(tree: Tree, before: list[Folder], after: list[Folder], reason: str) -> list[str]:
@@ -97,7 +112,7 @@ def _values(root: str, folders: list[Folder], layout: str | None) -> dict[str, l
 
 
 def _leaf(folder: Folder) -> str:
-    """The innermost name that says something: `n01` in `n01/images`."""
+    """The innermost name other than `images`, such as `n01` in `n01/images`."""
     names = [name for name in folder.parts if name.lower() != "images"]
     return (names or list(folder.parts))[-1]
 
@@ -156,7 +171,7 @@ def _guess_layout(
 
 
 def _in_other_splits(tree: Tree, classes: list[str]) -> list[str]:
-    """So that `val/` numbers its classes as `train/` does, even if it lacks one."""
+    """The classes that only sibling splits have, so that `val/` numbers them as `train/` does."""
     found, above = list[str](), parent(tree.root)
     own = name_of(tree.root)
     with suppress(PermissionError, InputError):  # Our access may end at this folder.

@@ -1,13 +1,15 @@
 """The folders that are no class: unlabelled ones, second copies, and those without images."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
+from dctvision.base.errors import InputError
 from dctvision.data.folder_splits import CONTAINERS, is_aside
-from dctvision.data.split_names import split_called, words
+from dctvision.data.split_names import may_be_class, split_called, words
 from dctvision.data.tree import Folder, Tree, folder_name
 from dctvision.sources.files import children
 from dctvision.sources.listing import Parts
@@ -18,9 +20,11 @@ _MOST_PARENTS = 1000
 _SYSTEM_FILES = frozenset(["thumbs.db", "desktop.ini"])
 
 
-def without_unlabelled(folders: list[Folder]) -> list[Folder]:
+def without_unlabelled(root: str, folders: list[Folder], layout: str | None) -> list[Folder]:
     """Drop images beside the class folders, and a held-out split that has no classes."""
-    kept = [folder for folder in folders if folder.parts and not _is_unlabelled_split(folder)]
+    kept = [folder for folder in folders if folder.parts]
+    strays = set(_splits_among_classes(root, kept, layout))
+    kept = [folder for folder in kept if folder not in strays]
     names = defaultdict[str, set[str]](set)
     for folder in kept:
         names[folder.split].update(name for name in folder.parts if name.lower() not in CONTAINERS)
@@ -29,9 +33,26 @@ def without_unlabelled(folders: list[Folder]) -> list[Folder]:
     return [folder for folder in kept if folder.split not in unlabelled] or folders
 
 
-def _is_unlabelled_split(folder: Folder) -> bool:
-    """`test_images` or `val/images` beside the classes. One called just `test` may be a class."""
-    name, *inside = folder.parts
+def _splits_among_classes(root: str, folders: list[Folder], layout: str | None) -> Iterator[Folder]:
+    """The folders of unlabelled splits, such as `test_images`, that lie beside the classes."""
+    level = len(os.path.commonprefix([folder.parts for folder in folders]))  # noqa: RUF071
+    named = {f: f.parts[level] for f in folders if f.parts[level:] and _is_split(*f.parts[level:])}
+    trained = {name for folder, name in named.items() if folder.split == "train"}
+    classes = trained & {name for folder, name in named.items() if folder.split != "train"}
+    for folder, name in named.items():
+        is_doubtful = name not in classes and folder.split in ("", "train") and may_be_class(name)
+        if is_doubtful and layout is None:
+            raise InputError(
+                f"{root}: the folder {name!r} could be a class, or a split without labels. If it is"
+                " a class, pass --layout class. If not, name the class folders in a pattern, as in"
+                " 'photos/{cat,dog}'."
+            )
+        if name not in classes and not (is_doubtful and layout in ("class", "leaf")):
+            yield folder
+
+
+def _is_split(name: str, *inside: str) -> bool:
+    """Whether a path reads like `test_images` or `val/images`. A bare `test` may be a class."""
     if split_called(name) not in ("val", "test"):
         return False
     return all(n.lower() in CONTAINERS for n in inside) if inside else len(words(name)) > 1
@@ -48,12 +69,11 @@ def spelt_as_in_training(folders: list[Folder]) -> list[Folder]:
     """Make `test/Cat` the class of `train/cat`."""
     trained = {name for folder in folders if folder.split == "train" for name in folder.parts}
     spellings = {name.casefold(): name for name in sorted(trained)}
-    return [
-        replace(
-            f, parts=tuple(n if n in trained else spellings.get(n.casefold(), n) for n in f.parts)
-        )
-        for f in folders
-    ]
+
+    def respelt(name: str) -> str:
+        return name if name in trained else spellings.get(name.casefold(), name)
+
+    return [replace(folder, parts=tuple(map(respelt, folder.parts))) for folder in folders]
 
 
 def without_copies(folders: list[Folder]) -> list[Folder]:
