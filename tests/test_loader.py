@@ -219,6 +219,13 @@ def test_any_column_can_be_the_target(photos, tmp_path):
         drawn("captions")
 
 
+def test_a_target_needs_no_classes_and_keeps_the_splits(photos):
+    labels, splits = ["a", "", "b"], ["train", "train", "test"]
+    items = ({"path": photos.paths[n], "label": labels[n], "split": splits[n]} for n in range(3))
+    ((_, paths),) = dv.Loader(items, 4, 16, True, target="path")
+    assert sorted(paths) == sorted(list(photos.paths)[:2])
+
+
 def test_training_never_draws_from_other_splits(data):
     split = data.with_splits(np.arange(len(data)) % 3)
     assert sorted(whole(dv.Loader(split, 8, 16, True, with_rows=True), 2)) == list(range(0, 96, 3))

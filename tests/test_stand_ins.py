@@ -11,6 +11,7 @@ from helpers import LUMA, encode, picture, psnr, real_data, save, upright
 from PIL import Image, ImageDraw
 
 import dctvision as dv
+from dctvision.jpeg import fallback
 from dctvision.loading import stand_ins, worker
 from dctvision.loading.batches import sample_keys
 from dctvision.transforms.plan import Planner
@@ -111,11 +112,21 @@ def test_each_choice_of_levels_has_its_own_stand_in(tmp_path, cache):
     assert len(list(cache.glob("standins/*/*"))) == 2 and psnr(plain / 2, darker) > 40
 
 
-def test_evaluation_gives_one_answer_however_it_is_asked(large, cache):
+def test_a_single_pass_draws_from_the_photo_itself(large, cache, monkeypatch):
+    monkeypatch.setattr(stand_ins, "make_stand_in", None)
     data = large.subset([0, 1])
-    batches = [next(iter(dv.Loader(data, 2, 64, index=index)))[0] for index in (True, False)]
-    assert all(each.equal(dv.decode(list(data.paths), 64)) for each in batches)
-    assert torch.equal(batches[0][0], dv.load_image(data.paths[0], 64))
+    ((batch, _),) = dv.Loader(data, 2, 64, index=False)
+    assert batch.equal(dv.decode(list(data.paths), 64))
+    assert batch.equal(torch.stack([dv.load_image(path, 64) for path in data.paths]))
+    assert batch[:1].equal(next(iter(dv.Loader(data.subset([0]), 1, 64)))[0])
+
+
+def test_a_close_crop_decodes_a_new_photo_once(large, cache, monkeypatch):
+    data, close, decoded = large.subset([1]), dv.Crop(area=(0.001, 0.002)), []
+    decode = fallback.decode_with_pillow
+    monkeypatch.setattr(fallback, "decode_with_pillow", lambda *a: decoded.append(1) or decode(*a))
+    first = crops(data, crop=close)
+    assert len(decoded) == 1 and crops(data, crop=close).equal(first)
 
 
 def test_real_camera_files_stay_close_to_pillow(cache):

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -12,7 +12,7 @@ import numpy as np
 from dctvision.base.errors import InputError, unknown
 from dctvision.base.files import StrPath
 from dctvision.common.arrays import Array
-from dctvision.data.choices import Choices
+from dctvision.data.choices import NONE, Choices
 from dctvision.data.labels import one_spelling
 from dctvision.data.objects import read_object
 from dctvision.data.reading import read_location
@@ -147,7 +147,7 @@ class Dataset:
 
     @property
     def column_names(self) -> list[str]:
-        """`path`, those of `label`, `context` and `split` that there are, and every other."""
+        """All column names: `path`, any of `label`, `context` and `split`, and then the rest."""
         return ["path", *self.table.columns, *self.table.extras]
 
     def column(self, name: str) -> Array:
@@ -216,7 +216,7 @@ class Dataset:
         return self
 
     def require_classes(self) -> Self:
-        """Labels to learn from. For scoring, one image of each numbered class would do."""
+        """Refuse labels that look like measurements or ids, which cannot be learnt as classes."""
         names = self.require_labels().table.columns["label"].used()
         if len(names) > max(_FEW_CLASSES, len(self) / 2) and all(map(NUMBER.fullmatch, names)):
             raise InputError(
@@ -237,3 +237,17 @@ class Dataset:
         other = copy.copy(self)
         other.table = table
         return other
+
+
+def with_optional_labels(source: Any, *, needs_splits: bool) -> Dataset:
+    """Open data for a job that needs no classes, so that unusable labels are left out.
+
+    Args:
+        needs_splits: Otherwise the splits and contexts are left out with them, so that even folders
+            of an unknown layout open.
+    """
+    source = list(source) if isinstance(source, Iterator) else source  # It may be read twice.
+    try:
+        return Dataset(source)
+    except InputError:
+        return Dataset(source, label=NONE) if needs_splits else Dataset(source, layout=NONE)

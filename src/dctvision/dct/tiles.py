@@ -1,13 +1,18 @@
-"""The batch format: (..., rows, cols, 6, 8, 8) dequantised coefficients.
+"""The batch format: (..., rows, cols, 6, 8, 8) DCT coefficients, with quantisation undone.
 
-A cell is one 16x16 pixel tile: the luma blocks top-left, top-right, bottom-left and bottom-right,
-then Cb and Cr. A block is in natural order, horizontal frequency last.
+A tile covers 16x16 pixels with six blocks of 8x8 coefficients. The first four hold the brightness
+(luma) of its top-left, top-right, bottom-left and bottom-right quarters. The last two hold its
+colour (the chroma planes Cb and Cr) at half the resolution. A block is in natural order, with the
+horizontal frequency last. Its first coefficient, called DC, is 8 times its mean.
 """
 
 import torch
 from torch import Tensor
 
 from dctvision.base.errors import InputError
+
+Size = int | tuple[int, int]
+"""The size of a picture in pixels: one side of a square, or (height, width)."""
 
 TILE_PX = 16
 TILE_SHAPE = (6, 8, 8)
@@ -25,7 +30,7 @@ def check_tiles(tiles: Tensor) -> None:
         raise InputError(f"Expected tiles (..., rows, cols, 6, 8, 8), not {tuple(tiles.shape)}.")
 
 
-def pixel_size(size: int | tuple[int, int], unit: int = 1) -> tuple[int, int]:
+def pixel_size(size: Size, unit: int = 1) -> tuple[int, int]:
     """The (height, width) that `size` stands for. Both must be multiples of `unit`."""
     sides = size if isinstance(size, tuple | list) else (size, size)
     if len(sides) != 2 or not all(side in range(unit, MAX_SIZE_PX + 1, unit) for side in sides):
@@ -34,7 +39,7 @@ def pixel_size(size: int | tuple[int, int], unit: int = 1) -> tuple[int, int]:
     return int(sides[0]), int(sides[1])
 
 
-def tile_grid(size: int | tuple[int, int]) -> tuple[int, int]:
+def tile_grid(size: Size) -> tuple[int, int]:
     """The (rows, cols) of tiles in a picture of `size` or (height, width) pixels."""
     height, width = pixel_size(size, TILE_PX)
     return height // TILE_PX, width // TILE_PX

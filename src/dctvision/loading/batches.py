@@ -40,14 +40,14 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Substitutes:
-    """The rows that may stand in for an image that fails. There are none in evaluation."""
+    """The rows that may replace an image that cannot be read. There are none in evaluation."""
 
     rows: Array
 
     def read(
         self, read: Callable[[int], _T], row: int, key: int, errors: list[ImageError]
     ) -> tuple[_T | None, int]:
-        """Return `read(row)` and `row`, or the same for a substitute that only `key` chooses."""
+        """Return `read(row)` and `row`. If it fails, try substitutes, which `key` chooses."""
         for attempt in range(_MOST_SUBSTITUTES):
             try:
                 return read(row), row
@@ -65,7 +65,7 @@ def sample_keys(positions: Array, seed: int, epoch: int) -> Array:
 
 
 class BaseLoader:
-    """Turns a data set into batches. A subclass says how the images of a draw are made."""
+    """Turns a data set into batches. A subclass makes the images of each `Draw`."""
 
     def __init__(
         self,
@@ -122,7 +122,7 @@ class BaseLoader:
         self._next = self._reached = (state["epoch"], state["position"])
 
     def __iter__(self) -> Generator[tuple[Any, ...], None, None]:
-        # Frameworks make iterators that they never use, so the epoch turns at the first batch.
+        # Frameworks make iterators that they never use, so only a first batch starts an epoch.
         (epoch, position), self._next = self._next, (self._next[0] + 1, 0)
         order, self._drawn = self._order(epoch), {}
         starts = self._starts(len(order), position)
@@ -149,7 +149,7 @@ class BaseLoader:
         return nullcontext()
 
     def _own_rows(self, order: Array, starts: range) -> Array:
-        """All that this rank reads in a pass, in order."""
+        """The rows that this rank reads in a pass, in order."""
         if self._share()[1] == 1:
             return order[starts.start :]
         positions = [self._positions(start, len(order)) for start in starts]
@@ -170,16 +170,20 @@ class BaseLoader:
         return order
 
     def _share(self) -> tuple[int, int]:
+        """This rank's number, and how many ranks the loader divides an epoch among."""
         is_sharded_already = hasattr(self.sampler, "num_replicas")
         return rank_and_world() if self.shard and not is_sharded_already else (0, 1)
 
     def _starts(self, size: int, position: int) -> range:
-        """Where each global batch starts in the epoch's order."""
+        """Where in the epoch's order each global batch, one batch for every rank, starts."""
         step = self.batch_size * self._share()[1]
         return range(position, size - step + 1 if self.drop_last else size, step)
 
     def _positions(self, start: int, size: int) -> Array:
-        """This rank's part of a global batch. Training pads the last, so that steps are equal."""
+        """This rank's part of a global batch, as positions in the epoch's order.
+
+        In training, the last batch is padded, so that all ranks take the same number of steps.
+        """
         rank, world = self._share()
         total = min(self.batch_size * world, size - start)
         each = -(-total // world)

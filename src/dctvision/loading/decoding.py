@@ -14,17 +14,15 @@ from torch.utils.data import get_worker_info
 from dctvision.base.errors import InputError
 from dctvision.base.image_files import check_size
 from dctvision.common.devices import as_device, to_device
-from dctvision.jpeg.fallback import open_any
-from dctvision.jpeg.reader import Bytes, PathOrBytes, read_source, thread_decoder
+from dctvision.dct.tiles import Size
+from dctvision.jpeg.reader import Bytes, PathOrBytes, read_source
 from dctvision.loading.batches import sample_keys
-from dctvision.loading.stand_ins import StandIns
 from dctvision.loading.threads import addresses_of, choose_threads, share_out
 from dctvision.loading.worker import Job, Slots, Worker
-from dctvision.sources.source import IN_MEMORY, Extents
+from dctvision.sources.source import Extents
 from dctvision.transforms.crop import Box, Crop
-from dctvision.transforms.plan import Planner, Size, View, choose_views
+from dctvision.transforms.plan import Planner, View, choose_views
 from dctvision.transforms.policy import PolicyLike
-from dctvision.transforms.render import Renderer, size_of
 
 Output = Literal["tiles", "rgb"]
 
@@ -45,15 +43,14 @@ def load_image(
         box: (left, top, width, height) in the upright picture.
         crop: How to frame the picture if there is no `box`. By default, the centre crop.
     """
-    planner, decoder = Planner([View(size, crop)], False, output, box), thread_decoder()
-    open_any(decoder, *read_source(source), planner.levels)
-    width, height = size_of(decoder)
+    planner, worker = Planner([View(size, crop)], False, output, box), Worker.of_this_thread()
+    width, height = worker.open(*read_source(source), planner.levels)
     if box is not None:
         left, top, w, h = box
         if not (0 <= left < left + w <= width + 1e-6 and 0 <= top < top + h <= height + 1e-6):
             raise InputError(f"The box {box} does not lie in a picture of {width}x{height}.")
     images = _empty_batches(planner, 1)
-    Renderer()(decoder, planner(0, width, height), planner.kernels(), addresses_of(images)[0])
+    worker.draw(planner(0, width, height), planner.kernels(), addresses_of(images)[0])
     return images[0][0]
 
 
@@ -81,10 +78,8 @@ def decode(
     """
     if isinstance(images, str | os.PathLike | Bytes):
         raise InputError("`decode` takes a list of images. Put a single one in a list.")
-    planner, target = (
-        Planner(choose_views(views, size, crop, augment), train, output),
-        as_device(device),
-    )
+    planner = Planner(choose_views(views, size, crop, augment), train, output)
+    target = as_device(device)
     threads = 1 if threads is None and get_worker_info() else choose_threads(threads)
     if seed is None:
         seed = int(torch.randint(2**62, ())) if train or len(planner.steps) else 0
@@ -94,14 +89,15 @@ def decode(
     if files:
         keys = sample_keys(np.arange(len(files)), seed, 0)
         slots = Slots(np.zeros(len(files), np.int64), keys, addresses_of(batches))
-        _fill(Job(planner, None, StandIns(None, False, planner.levels)), slots, files, threads)
+        _fill(Job(planner), slots, files, threads)
     moved = [to_device(batch, target) for batch in batches]
     return moved if views is not None else moved[0]
 
 
 def _empty_batches(planner: Planner, count: int) -> list[Tensor]:
-    dtype = torch.uint8 if planner.to_pixels else torch.int16
-    return [torch.empty(count, *shape, dtype=dtype, device="cpu") for shape in planner.shapes]
+    return [
+        torch.empty(count, *shape, dtype=planner.dtype, device="cpu") for shape in planner.shapes
+    ]
 
 
 def _named(number: int, image: Any) -> tuple[str, Bytes]:
@@ -117,12 +113,10 @@ def _named(number: int, image: Any) -> tuple[str, Bytes]:
 
 
 def _fill(job: Job, slots: Slots, files: list[tuple[str, Bytes]], threads: int) -> None:
-    contents = [np.frombuffer(data, np.uint8) for _, data in files]
-    places = np.array([(IN_MEMORY, each.ctypes.data, each.size) for each in contents])
-
     def fill_part(start: int, end: int) -> None:
         worker, part = Worker.of_this_thread(), slots.between(start, end)
-        for slot, _ in worker.fill(job, part, Extents(contents[0][:0], places[start:end])):
+        extents = Extents.in_memory([data for _, data in files[start:end]])
+        for slot, _ in worker.fill(job, part, extents):
             worker.fill_one(job, part.between(slot, slot + 1), *files[start + slot])
 
     own, *others = share_out(len(files), threads)

@@ -18,7 +18,12 @@ _CHUNK_ROWS, _THREADS = 256, 4
 def from_bytes(
     data: Dataset, recipe: str, vector: np.dtype, measure: Callable[[bytes], Any], title: str
 ) -> tuple[Array, Array]:
-    """Each row's `measure`, and whether it has one: the file is readable and that is not None."""
+    """Apply `measure` to each row's bytes, or take its earlier result from the cache.
+
+    Returns the results, and whether each row has one. A row has none if its file cannot be read or
+    `measure` returns None. `recipe` names the measure in the cache, and `title` in the progress
+    bar.
+    """
 
     def compute(missing: Dataset) -> Iterator[tuple[Array, Array]]:
         source = missing.source

@@ -1,4 +1,7 @@
-"""Read, plan and render, compiled into one call that fills many slots without Python."""
+"""Reading, planning and rendering, compiled into one call that needs no Python per image.
+
+A slot is one image's place in a batch.
+"""
 
 import numba
 import numpy as np
@@ -23,7 +26,7 @@ WORKER = np.dtype(
     [
         ("decoder", DECODER),
         ("canvas", CANVAS),
-        ("held_bytes", np.int64),  # Of the file in the decoder, or -1 if it could not be read.
+        ("held_bytes", np.int64),  # The size of the decoder's file, or -1 if reading failed.
         ("stored_index", BUFFER),
         ("note", np.int64, 3),
         ("new_notes", BUFFER),  # Indexes built here, as `IndexCache.add` takes them.
@@ -38,7 +41,7 @@ _Index = tuple[Array, Array, int]  # An `IndexView`, with its records as an open
 
 @kernel
 def _read(decoder: Record, names: Array, name: int, offset: int, size: int) -> int:
-    """Follow one row of `Extents.places` into the decoder. Return the size, or -1."""
+    """Read the bytes that a row of `Extents.places` names. Return their size, or -1."""
     if size == 0 or size > MAX_FILE_BYTES:
         return -1
     if name < 0:  # `IN_MEMORY`
@@ -102,7 +105,7 @@ def fill_slots(
     first_slot: int,
     stopped: Array,
 ) -> int:
-    """Fill slots in turn. Return the first that Python must see to, or -1 at the end.
+    """Fill slots in turn. Return the first one that needs Python, or -1 once all are done.
 
     Args:
         locations: For each slot, a hash of where its image is, by which its index is found.

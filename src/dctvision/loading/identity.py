@@ -13,7 +13,7 @@ DIGEST = np.dtype("S32")
 
 
 def digests(data: Dataset) -> Array:
-    """Each row's `DIGEST`, or an empty one if it cannot be read. Unchanged files are read once."""
+    """Each row's SHA-256, or empty bytes if it cannot be read. Results are kept in the cache."""
     return from_bytes(data, "sha256 1", DIGEST, _digest, "Reading images")[0]
 
 

@@ -1,9 +1,10 @@
 """Seek indexes on disk, shared between runs and processes.
 
-`records` holds index records end to end. `table` has a row for each: a hash of the image's location
-and the record's offset, of which the last for a hash counts. Both only grow, until they are deleted
-together. Neither is trusted: a record is used only if its checksum matches the image's present
-bytes. Records are read, not mapped, since a map of a file that shrinks would kill the process.
+The file `records` holds the images' indexes end to end. The file `table` has a row for each: a hash
+of the image's location, and the record's offset. If a hash has several rows, the last one counts.
+Both files only grow, until they are deleted together. Neither is trusted: a record is used only if
+its checksum matches the image's present bytes. Records are read and not memory-mapped, since the
+process would crash if a mapped file shrank.
 """
 
 import os
@@ -26,7 +27,7 @@ _MOST_STALE = 0.1
 
 
 class IndexView(NamedTuple):
-    """What kernels read. It never changes, so they need no lock."""
+    """A snapshot of the table, for kernels to read. It never changes, so they need no lock."""
 
     locations: Array  # Sorted.
     offsets: Array
@@ -34,7 +35,7 @@ class IndexView(NamedTuple):
 
     @contextmanager
     def opened(self) -> Iterator[tuple[Array, Array, int]]:
-        """With a descriptor of the records for one thread, or -1 if they have gone."""
+        """Yield it with a file descriptor of the records for one thread, or -1 if they are gone."""
         with ExitStack() as stack:
             descriptor = -1
             if self.records:
@@ -90,11 +91,8 @@ class IndexCache:
             self._records.unlink(missing_ok=True)
             self.view, self._rows_read = NO_INDEX, 0
         if not wanted.all():
-            locations, sizes, records = (
-                locations[wanted],
-                sizes[wanted],
-                records[wanted.repeat(sizes)],
-            )
+            records = records[wanted.repeat(sizes)]
+            locations, sizes = locations[wanted], sizes[wanted]
         if not make_room(self._folder, records.size + _ROW_BYTES * len(locations)):
             return
         with self._records.open("ab") as file:
@@ -129,5 +127,4 @@ class IndexCache:
         locations = locations[order]
         is_last = np.append(locations[1:] != locations[:-1], True)
         offsets = np.concatenate([self.view.offsets, rows[:, 1]])[order[is_last]]
-        records = self._records
-        self.view, self._rows_read = IndexView(locations[is_last], offsets, records), count
+        self.view, self._rows_read = IndexView(locations[is_last], offsets, self._records), count

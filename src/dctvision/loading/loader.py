@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
-from dctvision.data.dataset import Dataset
+from dctvision.data.dataset import Dataset, with_optional_labels
+from dctvision.dct.tiles import Size
 from dctvision.jpeg.reader import Bytes
 from dctvision.loading.batches import BaseLoader, Batch, Draw, Substitutes
 from dctvision.loading.decoding import Output
@@ -28,7 +28,7 @@ from dctvision.loading.worker import Job, Slots, Worker
 from dctvision.native.hashing import checksums_of
 from dctvision.sources.source import Source
 from dctvision.transforms.crop import Crop
-from dctvision.transforms.plan import Planner, Size, View, choose_views
+from dctvision.transforms.plan import Planner, View, choose_views
 from dctvision.transforms.policy import PolicyLike
 
 _BATCHES_AHEAD = 2
@@ -54,7 +54,8 @@ class Loader(BaseLoader):
             then a list, with one batch for each view.
         target: A column, or several, to yield in place of the label. Numbers come as a tensor,
             several labels in a cell as a row of 0 and 1, and text as a list of strings.
-        index: Keep what makes later passes quicker: seek indexes, and stand-ins for large photos.
+        index: Use and keep what makes later passes quicker: seek indexes, and small copies of large
+            photos. Turn it off for a single pass.
         seed: Decides the order, the crops and all augmentation.
         device: Where batches go.
         sampler: Row numbers to draw, in place of the loader's own order.
@@ -92,8 +93,12 @@ class Loader(BaseLoader):
     ) -> None:
         self._planner = Planner(choose_views(views, size, crop, augment), train, output)
         self.threads, self.index, self._has_views = choose_threads(threads), index, bool(views)
+        if not isinstance(data, Dataset):
+            data = (
+                Dataset(data) if target is None else with_optional_labels(data, needs_splits=True)
+            )
         super().__init__(
-            data if isinstance(data, Dataset) else _open(data, target),
+            data,
             batch_size,
             train=train,
             seed=seed,
@@ -106,8 +111,8 @@ class Loader(BaseLoader):
             transform=transform,
             failures=failures,
         )
-        dtype = torch.uint8 if output == "rgb" else torch.int16
-        self._memories = [_BatchMemory(batch_size, each, dtype) for each in self._planner.shapes]
+        shapes, dtype = self._planner.shapes, self._planner.dtype
+        self._memories = [_BatchMemory(batch_size, each, dtype) for each in shapes]
         self._target = None if target is None else Targets(self.dataset, target)
 
     @property
@@ -124,9 +129,10 @@ class Loader(BaseLoader):
     def _make(
         self, draws: Iterator[Draw], substitutes: Substitutes
     ) -> Generator[Batch, None, None]:
-        root = self.dataset.paths.root if self.index else None
-        stand_ins = StandIns(root, self.train and self.index, self._planner.levels)
-        job = Job(self._planner, None if root is None else IndexCache(root), stand_ins)
+        job, root = Job(self._planner), self.dataset.paths.root
+        if self.index:
+            job.index = IndexCache(root)
+            job.stand_ins = StandIns(root, self.train, self._planner.levels)
         threads, owner = _Threads(self.threads, job, self._source, substitutes), os.getpid()
 
         def start(draw: Draw) -> tuple[Batch, list[Future[None]]]:
@@ -146,16 +152,6 @@ class Loader(BaseLoader):
                 yield waiting.popleft()[0]
         finally:
             threads.stop()
-
-
-def _open(data: Any, target: str | Sequence[str] | None) -> Dataset:
-    """Given a target, a column `label` need not hold classes."""
-    try:
-        return Dataset(data)
-    except InputError:
-        if target is None:
-            raise
-        return Dataset(data, label="none")
 
 
 class _Threads:
@@ -184,7 +180,7 @@ class _Threads:
             batch.rows[at] = self._fill_one(slots.between(at, at + 1), batch.rows[at], held, batch)
 
     def _fill_one(self, slot: Slots, row: int, held: Bytes | None, batch: Batch) -> int:
-        """See to an image that the kernel left. Return its row, its substitute's, or -1."""
+        """Fill a slot that the kernel could not. Return its row, its substitute's row, or -1."""
 
         def attempt(row: int) -> None:
             nonlocal held
@@ -204,7 +200,7 @@ def _stop(pool: ThreadPoolExecutor, job: Job, owner: int) -> None:
 
 
 class _BatchMemory:
-    """Reuses the memory of batches that the caller has let go of, to save faulting in new pages."""
+    """Reuses the memory of batches that the caller has dropped, as fresh memory is slower."""
 
     def __init__(self, count: int, shape: tuple[int, ...], dtype: torch.dtype) -> None:
         self._shape, self._dtype = (count, *shape), dtype

@@ -13,17 +13,18 @@ from torch.utils.data import DataLoader
 from dctvision.base.errors import ImageError
 from dctvision.data.dataset import Dataset
 from dctvision.dct.pixels import from_rgb
+from dctvision.dct.tiles import Size
 from dctvision.jpeg.other_formats import decode_with_pillow
 from dctvision.loading.batches import BaseLoader, Batch, Draw, Substitutes
 from dctvision.loading.threads import default_threads
 from dctvision.transforms.crop import Crop
-from dctvision.transforms.plan import Planner, Size, View
+from dctvision.transforms.plan import Planner, View
 from dctvision.transforms.policy import PolicyLike
 from dctvision.transforms.rgb import render_picture
 
 
 class PictureTransform:
-    """The loader's own plans, drawn by Pillow."""
+    """Crops and augments as `Loader` would, but draws the result with Pillow."""
 
     def __init__(self, view: View, train: bool) -> None:
         self.planner = Planner([view], train, "rgb")
@@ -77,17 +78,15 @@ class RgbLoader(BaseLoader):
 @dataclass(frozen=True)
 class _BatchMaker(torch.utils.data.Dataset):
     data: Dataset
-    """Not its source, which has threads: macOS and Windows pickle this for each worker."""
+    """macOS and Windows pickle this for each worker, which its source's threads would prevent."""
     transform: PictureTransform
     substitutes: Substitutes
     encode: bool
 
     def __getitem__(self, draw: Draw) -> Batch:
         errors: list[ImageError] = []
-        images, rows = (
-            torch.zeros(len(draw.rows), *self.transform.planner.shapes[0], dtype=torch.uint8),
-            [],
-        )
+        shape, rows = self.transform.planner.shapes[0], []
+        images = torch.zeros(len(draw.rows), *shape, dtype=torch.uint8)
         for slot, (row, key) in enumerate(zip(draw.rows.tolist(), draw.keys.tolist(), strict=True)):
             picture, row = self.substitutes.read(self._open, row, key, errors)
             rows.append(row)

@@ -1,4 +1,4 @@
-"""Samplers: ours, which draws with replacement, and how a user's is kept off held-out rows."""
+"""A sampler that draws by weight, and keeping any sampler away from val and test rows."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -36,7 +36,7 @@ class WeightedSampler:
 
 
 def draw_rows(sampler: Any, epoch: int, allowed: Array, total: int) -> Array:
-    """One epoch of a sampler's draws from `total` rows, with only the `allowed` ones among them."""
+    """One epoch of a sampler's draws from `total` rows, limited to the `allowed` ones."""
     if isinstance(sampler, BatchSampler):
         raise InputError("sampler takes single rows. Pass a BatchSampler's own `sampler`.")
     if type(sampler) is DistributedSampler and len(allowed) < total == _population(sampler):
@@ -64,6 +64,6 @@ def _population(sampler: Any) -> int | None:
 
 
 def _over(sampler: DistributedSampler, count: int) -> DistributedSampler:
-    """Leaving rows out of each rank's part would leave the ranks with unequal steps."""
+    """The same sampler over `count` rows. Filtering its draws would give ranks unequal steps."""
     options = sampler.shuffle, sampler.seed, sampler.drop_last
     return DistributedSampler(range(count), sampler.num_replicas, sampler.rank, *options)  # type: ignore[arg-type]

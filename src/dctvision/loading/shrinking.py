@@ -17,10 +17,10 @@ from dctvision.transforms.render import Renderer, size_of
 
 _QUALITY, _USUAL_BYTES_PER_PIXEL = 85, 0.2
 _FEWEST_PIXELS, _MOST_PIXELS, _MOST_SIDE = 200_000, 2_900_000, 8192
-_ENOUGH_PIXELS = 800_000  # For 19 usual crops in 20 to be shrunk 1.3 times, to 224 pixels.
+_ENOUGH_PIXELS = 800_000  # Then 19 default crops in 20 are at least 1.3 times 224 pixels wide.
 _TRIES = 3
 _SHRINKS = (1.0, 1.3, 1.6, 2.2, 3.2)
-_LEAST_PSNR, _CELL_PX = 41.5, 160  # Of luma, in the worst square of this side.
+_LEAST_PSNR, _CELL_PX = 41.5, 160  # The luma of every square of this side must reach this PSNR.
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class StandIn:
     original_size: tuple[int, int]
     size: tuple[int, int]
     least_shrink: float
-    """A view that shrinks it less than this would show its losses."""
+    """Only views that shrink it at least this much may use it. Others would show lost detail."""
     jpeg: Bytes
     index: Bytes
 
@@ -45,13 +45,16 @@ class StandIn:
         return (shrink >= self.least_shrink) & (plans["filter"] == TRIANGLE)
 
     def open(self) -> Record:
-        """This thread's decoder, holding it."""
+        """Open it in this thread's decoder, and return that decoder."""
         open_bytes(thread_decoder(), self.jpeg, self.index)
         return thread_decoder()
 
 
 def make_stand_in(photo: Record, most_bytes: int, render: Renderer) -> StandIn | None:
-    """The largest that fits, or None if that would not do, as for a page of small print."""
+    """Make the largest stand-in that fits in `most_bytes`.
+
+    Returns None if that would lose too much detail, as it would for a page of small print.
+    """
     if (jpeg := _largest_within(photo, most_bytes, render)) is None:
         return None
     small = thread_decoder()
@@ -63,7 +66,7 @@ def make_stand_in(photo: Record, most_bytes: int, render: Renderer) -> StandIn |
 
 
 def _largest_within(photo: Record, most_bytes: int, render: Renderer) -> bytes | None:
-    """A JPEG's bytes grow more slowly than its pixels, so each try tells the size of the next."""
+    """Encode the photo at the largest size that fits. Each try guides the size of the next."""
     area, best = math.prod(size_of(photo)), None
     largest = min(_MOST_PIXELS, area / 2)
     pixels = min(most_bytes / _USUAL_BYTES_PER_PIXEL, largest)
@@ -86,7 +89,7 @@ def _largest_within(photo: Record, most_bytes: int, render: Renderer) -> bytes |
 
 
 def _look_alike(photo: Record, small: Record, shrink: float, render: Renderer) -> bool:
-    """Whether every part of the two does, when both are drawn this much smaller than `small`."""
+    """Whether the two match in every part, when drawn `shrink` times smaller than `small`."""
     width, height = (round(side / shrink) for side in size_of(small))
     drawn = (_draw(each, width, height, TRIANGLE, render) for each in (small, photo))
     error = np.subtract(*(np.asarray(each.convert("L")) for each in drawn), dtype=np.float32)
@@ -96,7 +99,7 @@ def _look_alike(photo: Record, small: Record, shrink: float, render: Renderer) -
 
 
 def _draw(picture: Record, width: int, height: int, kind: int, render: Renderer) -> Image.Image:
-    """The whole of an open picture, through a filter of this kind."""
+    """Resize the whole of an open picture, with a filter of this kind."""
     plans, planes = np.zeros(1, PLAN), np.empty((3, height, width), np.uint8)
     plans["width"], plans["height"], plans["box"] = width, height, (0, 0, *size_of(picture))
     plans["to_pixels"], plans["filter"] = True, kind

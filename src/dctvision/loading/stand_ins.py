@@ -25,7 +25,7 @@ from dctvision.native.jit import Record
 from dctvision.transforms.render import Renderer
 
 LARGE_BYTES = 400_000
-_SLOW_PIXELS = 2_000_000  # Other formats take far longer to decode, and are large sooner.
+_SLOW_PIXELS = 2_000_000  # Other formats are far slower to decode, so they need fewer pixels.
 _FORMAT = 3
 _SHARE = 0.125  # Of a photo's bytes. With both seek indexes, that keeps the cache within 15%.
 _HEAD = struct.Struct("<4IdI")  # Both sizes, the least shrink, and the JPEG's bytes.
@@ -33,39 +33,41 @@ _CHECK_BYTES = 8
 
 
 class StandIns:
-    """Makes stand-ins, and keeps them if it is given a `root`, the folder of the images.
+    """Makes the stand-ins of the images under the folder `root`, and keeps them in the cache.
 
     Args:
-        takes_jpegs: Whether JPEGs get one too. Making it costs more than a few crops of those.
+        takes_jpegs: Whether JPEGs get one too. Making it costs more than a few crops of a JPEG.
     """
 
-    def __init__(self, root: bytes | None, takes_jpegs: bool, levels: Levels | None) -> None:
+    def __init__(self, root: bytes, takes_jpegs: bool, levels: Levels | None) -> None:
         self.takes_jpegs, self._levels, self._root = takes_jpegs, levels, root
-        self._folder: Path | None = None
 
-    def find(self, name: str, data: Bytes, decoder: Record, render: Renderer) -> StandIn | None:
-        """The stand-in of a large photo. `decoder` and `render` serve to make it, if need be."""
+    def find(
+        self, name: str, data: Bytes, decoder: Record, render: Renderer
+    ) -> tuple[StandIn | None, bool]:
+        """Return a photo's stand-in, if it has one, and whether the photo is now open.
+
+        If the cache lacks the stand-in, the photo is opened in `decoder` to make it.
+        """
         if len(data) < LARGE_BYTES or (_is_jpeg(data) and not self.takes_jpegs):
-            return None
+            return None, False
         identity = checksum_of(data)
-        file = self._file(identity)
-        content = _read_checked(file, identity) if file else None
-        if content is None:
-            if _has_few_pixels(data):
-                return None
-            open_any(decoder, name, data, self._levels)
-            content = memoryview(_pack(make_stand_in(decoder, int(_SHARE * len(data)), render)))
-            check = checksum_of(content, identity).to_bytes(_CHECK_BYTES)
-            if file and not keep(file, check + content):
-                _say_that_the_cache_is_full()
-        return _unpack(content)
+        file = self._folder / f"{identity:016x}"
+        if (kept := _read_checked(file, identity)) is not None:
+            return _unpack(kept), False
+        if _has_few_pixels(data):
+            return None, False
+        open_any(decoder, name, data, self._levels)
+        stand_in = make_stand_in(decoder, int(_SHARE * len(data)), render)
+        content = _pack(stand_in)
+        if not keep(file, checksum_of(content, identity).to_bytes(_CHECK_BYTES) + content):
+            _say_that_the_cache_is_full()
+        return stand_in, True
 
-    def _file(self, identity: int) -> Path | None:
-        if self._root is not None and self._folder is None:  # Most data never needs the folder.
-            self._folder = cache_folder(
-                "standins", repr((_FORMAT, self._levels, self._root)).encode()
-            )
-        return self._folder and self._folder / f"{identity:016x}"
+    @functools.cached_property
+    def _folder(self) -> Path:
+        """It is made on first use, since most data has no large photos."""
+        return cache_folder("standins", repr((_FORMAT, self._levels, self._root)).encode())
 
 
 @functools.cache
@@ -77,7 +79,7 @@ def _say_that_the_cache_is_full() -> None:
 
 
 def _pack(stand_in: StandIn | None) -> bytes:
-    """That a photo can have none is worth keeping too, as no bytes at all."""
+    """A photo that can have no stand-in is stored as no bytes, so that it is not tried again."""
     if stand_in is None:
         return b""
     facts = *stand_in.original_size, *stand_in.size, stand_in.least_shrink, len(stand_in.jpeg)

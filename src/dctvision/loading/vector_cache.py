@@ -1,6 +1,8 @@
 """One vector per image, such as its features, kept between runs until the file changes.
 
-A shard holds some images' stamps, then their vectors. Its name ends in its checksum.
+An image is known by its stamp, a number that changes whenever its bytes may have. The cache is a
+set of files, called shards here. Each holds some stamps and then their vectors, and its name ends
+in its checksum.
 """
 
 import uuid
@@ -25,7 +27,10 @@ _MOST_SMALL_SHARDS = 32
 def cached_vectors(
     data: Dataset, recipe: str, vector: np.dtype, compute: Compute
 ) -> tuple[Array, Array]:
-    """Return each row's vector, and whether it has one. `recipe` is all that they depend on."""
+    """Return each row's vector, and whether it has one. Only missing vectors are computed.
+
+    `recipe` must name everything but the image that a vector depends on.
+    """
     if not len(data):
         return np.zeros(0, vector), np.zeros(0, bool)
     key = f"2 {recipe} {vector}".encode() + data.paths.root

@@ -1,4 +1,4 @@
-"""One thread's part in filling a batch: the fused kernel, and all that it leaves to Python."""
+"""One thread's part in filling a batch: it runs the fused kernel, and does what that cannot."""
 
 import sys
 import threading
@@ -10,12 +10,13 @@ import numpy as np
 
 from dctvision.common.arrays import Array
 from dctvision.jpeg.fallback import open_any
+from dctvision.jpeg.other_formats import Levels
 from dctvision.jpeg.reader import Bytes
 from dctvision.loading.fused import WORKER, fill_slots
 from dctvision.loading.index_cache import NO_INDEX, IndexCache
 from dctvision.loading.stand_ins import LARGE_BYTES, StandIns
 from dctvision.native.memory import Workspace, bytes_of
-from dctvision.sources.source import IN_MEMORY, Extents
+from dctvision.sources.source import Extents
 from dctvision.transforms.plan import PLAN, Planner
 from dctvision.transforms.render import Renderer, size_of
 
@@ -77,25 +78,37 @@ class Worker:
 
     def fill_one(self, job: Job, slot: Slots, name: str, data: Bytes) -> None:
         """Fill one slot from an image of any format, or raise `ImageError`."""
-        stand_in = job.stand_ins and job.stand_ins.find(name, data, self._decoder, self._renderer)
+        stand_in, is_open = None, False
+        if job.stand_ins:
+            stand_in, is_open = job.stand_ins.find(name, data, self._decoder, self._renderer)
         if not stand_in:
-            self._fill_from_original(job, slot, name, data)
+            self._fill_from_original(job, slot, name, data, is_open)
             return
         plans = job.planner(slot.keys[0], *stand_in.original_size)
         served = stand_in.serves(plans)
         if not served.all():
-            self._fill_from_original(job, slot, name, data)
+            self._fill_from_original(job, slot, name, data, is_open)
         if served.any():
             outputs = slot.outputs[0][served]
             self._renderer(stand_in.open(), stand_in.scale(plans[served]), job.kernels, outputs)
 
-    def _fill_from_original(self, job: Job, slot: Slots, name: str, data: Bytes) -> None:
-        content = np.frombuffer(data, np.uint8)
-        places = np.array([[IN_MEMORY, content.ctypes.data, content.size]])
-        if self._run(job, slot, Extents(content[:0], places), sys.maxsize, 0) >= 0:
-            open_any(self._decoder, name, data, job.planner.levels)
-            plans = job.planner(slot.keys[0], *size_of(self._decoder))
-            self._renderer(self._decoder, plans, job.kernels, slot.outputs[0])
+    def open(self, name: str, data: Bytes, levels: Levels | None) -> tuple[int, int]:
+        """Open an image of any format for `draw`, and return its upright width and height."""
+        open_any(self._decoder, name, data, levels)
+        return size_of(self._decoder)
+
+    def draw(self, plans: Array, kernels: Array, outputs: Array) -> None:
+        self._renderer(self._decoder, plans, kernels, outputs)
+
+    def _fill_from_original(
+        self, job: Job, slot: Slots, name: str, data: Bytes, is_open: bool
+    ) -> None:
+        if not is_open:
+            # The fused kernel goes first, since only it uses and keeps a JPEG's seek index.
+            if self._run(job, slot, Extents.in_memory([data]), sys.maxsize, 0) < 0:
+                return
+            self.open(name, data, job.planner.levels)
+        self.draw(job.planner(slot.keys[0], *size_of(self._decoder)), job.kernels, slot.outputs[0])
 
     def _run(self, job: Job, slots: Slots, extents: Extents, large_bytes: int, first: int) -> int:
         state, views, steps = self._state, job.planner.views, job.planner.steps

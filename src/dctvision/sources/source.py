@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -24,10 +24,17 @@ class Extents(NamedTuple):
     """uint8: the paths of local files, each ending in NUL."""
     places: Array
     """int64 (image, 3): where the file's path starts in `names`, an offset in that file, and a
-    size or `WHOLE_FILE`. In place of a path, `IN_MEMORY` makes the offset an address. A size of 0
-    sends the loader to `Source.read`, for the bytes or for the reason that there are none."""
+    size or `WHOLE_FILE`. If the first is `IN_MEMORY`, the offset is a memory address. If the size
+    is 0, the loader calls `Source.read`, which gives the bytes or says why there are none."""
     owner: object = None
     """Whatever must stay alive for those addresses and files to stay valid."""
+
+    @staticmethod
+    def in_memory(contents: Sequence[bytes | bytearray | memoryview]) -> "Extents":
+        """The extents of images whose bytes are already in memory. Nothing is copied."""
+        arrays = [np.frombuffer(content, np.uint8) for content in contents]
+        places = np.array([(IN_MEMORY, each.ctypes.data, each.size) for each in arrays], np.int64)
+        return Extents(np.empty(0, np.uint8), places, arrays)
 
 
 class Source:
@@ -37,7 +44,7 @@ class Source:
     """
 
     windowed = False
-    """Whether a random order is dear to read, so that any order should come from `shuffled`."""
+    """Whether a fully random order is slow to read, so that orders should come from `shuffled`."""
 
     def __init__(self, paths: Paths) -> None:
         self.paths = paths

@@ -1,4 +1,6 @@
-"""Plan: from a sample's random key and its picture's size to what will be drawn.
+"""Planning: from a sample's random key and its picture's size to what will be drawn.
+
+A plan gives one view's box, flip, size and operations, as plain numbers.
 
 Every crop and every augmentation is chosen here, for all renderers. Nothing here sees a file.
 """
@@ -8,11 +10,12 @@ from dataclasses import dataclass
 
 import numba
 import numpy as np
+import torch
 from numba import types
 
 from dctvision.base.errors import InputError, unknown
 from dctvision.common.arrays import Array
-from dctvision.dct.tiles import TILE_SHAPE, pixel_size, tile_grid
+from dctvision.dct.tiles import TILE_SHAPE, Size, pixel_size, tile_grid
 from dctvision.native.hashing import derive_key, uniform
 from dctvision.native.jit import Record, exported, kernel
 from dctvision.transforms.axis import SUBBAND, TRIANGLE
@@ -20,7 +23,6 @@ from dctvision.transforms.crop import CROP, CROP_DRAWS, Box, Crop, choose_box, i
 from dctvision.transforms.ops.registry import Operation
 from dctvision.transforms.policy import MAX_STEPS, STEP, PolicyLike, make_policy
 
-Size = int | tuple[int, int]
 OUTPUTS = ("tiles", "rgb")
 _OUTPUT = [("height", np.int64), ("width", np.int64), ("to_pixels", np.bool_)]
 VIEW = np.dtype(
@@ -72,14 +74,18 @@ def choose_views(
 
 
 class Planner:
-    """Views as kernels read them. A `box` replaces every view's own crop."""
+    """Holds views in the form that kernels read, and makes plans from them when it is called.
+
+    If a `box` is given, it takes the place of every view's own crop.
+    """
 
     def __init__(
         self, views: Sequence[View], train: bool, output: str, box: Box | None = None
     ) -> None:
         if output not in OUTPUTS:
             raise unknown("output", output, OUTPUTS)
-        self.train, self.to_pixels = train, output == "rgb"
+        self.to_pixels = output == "rgb"
+        self.dtype = torch.uint8 if self.to_pixels else torch.int16
         crops = [view.crop or Crop() for view in views]
         self.levels = crops[0].levels
         if any(crop.levels != self.levels for crop in crops):
@@ -87,7 +93,7 @@ class Planner:
         if self.to_pixels and any(crop.blocks for crop in crops):
             raise InputError('Crops on the block grid need output="tiles".')
         self.shapes = [self._shape(view.size) for view in views]
-        """Of one image of each view."""
+        """For each view, the shape of one image."""
         self.views, tables = np.zeros(len(views), VIEW), []
         self.operations: list[Operation] = []
         """The operation of each of `steps`."""
@@ -119,7 +125,7 @@ class Planner:
 def plan_views(
     views: Array, steps: Array, key: np.uint64, width: int, height: int, plans: Array
 ) -> None:
-    """Fill in `plans`. A view's draws depend on its place in the list, and on no other view."""
+    """Fill in `plans`. A view's random draws depend on its place in the list, not on the others."""
     for number in range(views.size):
         view, plan = views[number], plans[number]
         own_key = derive_key(key, number) if number else key
