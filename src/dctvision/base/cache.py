@@ -26,14 +26,15 @@ from dctvision.base.errors import InputError
 
 _DEFAULT_CAP_GB = 16.0
 _DAY = 24 * 3600
-# The kinds under the cap, and how many seconds younger than its age each counts as. Copies of a
-# store's bytes give way to what was computed from them, which is small and costs more to make.
+# The kinds of data that count towards the cap. When the oldest is chosen for eviction, each counts
+# as this many seconds younger than it is. So bytes fetched from a store go before what was computed
+# from them, which is small and costs more to make.
 _GRACE = {"fetched": 0, "index": _DAY, "listings": _DAY, "standins": _DAY, "vectors": _DAY}
 _NAME_DIGITS = 20
-_EVICT_DOWN_TO = 0.9  # Of the cap, so that the next writes need no survey.
-_REST_PER_SURVEY = 50  # A full cache is surveyed for at most one part in this many of the time.
+_EVICT_DOWN_TO = 0.9  # A share of the cap. The room to spare saves the next writes a survey.
+_REST_PER_SURVEY = 50  # After a survey that finds no room, wait this many times its duration.
 _USAGE_DIGITS = 20
-_PROMISE = ".will-be-"  # In the name of a file that is being written, before its size to come.
+_PROMISE = ".will-be-"  # A file that is being written has this in its name, then its size.
 
 _full_until: dict[object, float] = {}
 
@@ -107,11 +108,11 @@ def taking_turns(file: Path) -> Iterator[None]:
 def make_room(
     folder: Path, new_bytes: int, spare_since: float = math.inf, partial: Path | None = None
 ) -> bool:
-    """Evict the least recently used data until `new_bytes` more fit in `folder`; say if they do.
+    """Evict the least recently used data until `new_bytes` more fit, and say whether they do.
 
-    What has been used since the time `spare_since` stays. Data that is larger than the cap thus
-    keeps its first part, where it would otherwise evict each part before its next use. The file
-    `partial` is created to hold the room until the bytes are written.
+    Data that has been used since the time `spare_since` is never evicted. A data set that is larger
+    than the cap thus keeps its first part, where each part would otherwise be evicted before its
+    next use. The file `partial` is created to reserve the room until the bytes are written.
     """
     root, cap = folder.parents[1], _cap_bytes()
     asker = root, cap, folder if spare_since == math.inf else spare_since
@@ -138,7 +139,7 @@ def make_room(
 
 @contextmanager
 def _locked_usage(root: Path) -> Iterator[BinaryIO]:
-    """With `flock`, threads wait in the kernel, where `FileLock` polls. Windows lacks it."""
+    """Open and lock the running total. `flock` waits without polling, but Windows lacks it."""
     with open(os.open(root / "usage", os.O_RDWR | os.O_CREAT, 0o666), "r+b", buffering=0) as usage:
         if sys.platform == "win32":
             with FileLock(root / "usage.lock").acquire(poll_interval=0.001):
@@ -169,7 +170,7 @@ def _evict(folder: Path, cap: float, new_bytes: int, spare_since: float) -> int:
 
 
 def _survey(root: Path) -> Iterator[tuple[float, int, Path]]:
-    """When each of our folders was used, and its size. Anything else here is left alone."""
+    """Yield the last use, size and path of each of our folders. Other files are left alone."""
     for kind, grace in _GRACE.items():
         for folder in root.glob(f"{kind}/{'[0-9a-f]' * _NAME_DIGITS}"):
             with suppress(OSError):

@@ -14,7 +14,10 @@ LOCK = ".dctvision-lock"
 
 @contextmanager
 def locked(folder: Path, file: str = "") -> Iterator[None]:
-    """Keep other jobs from a folder, or from one file in it. A new folder goes if left empty."""
+    """Keep other jobs from writing to a folder, or to one file in it.
+
+    A folder that had to be created for this is removed again if it stays empty.
+    """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, where --out needs a folder.")
     name = folder / f"{LOCK}{file and '.'}{file}"
@@ -37,7 +40,7 @@ def _if_possible(action: Callable[[], None]) -> None:
 
 
 def move_in(moving: Path, last: str) -> None:
-    """Move a folder's files up into its parent. If this is interrupted, it can be repeated."""
+    """Move a folder's files up into its parent, ending with `last`. It is safe to repeat."""
     files = [file for file in moving.rglob("*") if file.is_file()]
     for file in sorted(files, key=lambda file: file == moving / last):
         target = moving.parent / file.relative_to(moving)
@@ -47,7 +50,7 @@ def move_in(moving: Path, last: str) -> None:
 
 
 def delete_files(files: list[Path], folder: Path) -> None:
-    """Also delete the folders below `folder` that this leaves empty."""
+    """Delete some files, and any folders below `folder` that this leaves empty."""
     for file in files:
         file.unlink()
         with suppress(OSError):

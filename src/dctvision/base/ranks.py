@@ -1,4 +1,4 @@
-"""Which process of a distributed job this is."""
+"""Which process of a distributed job this is. Each process is called a rank."""
 
 import os
 import sys
@@ -18,9 +18,9 @@ def world_size() -> int:
 
 
 def is_first_rank() -> bool:
-    """Whether this process speaks and writes for its job.
+    """Whether this is the process that prints and writes files for its job.
 
-    Before the ranks have joined, and after they have parted, `torchrun`'s variable tells.
+    Outside a process group, as before it is set up, this goes by `torchrun`'s variable `RANK`.
     """
     rank, world = rank_and_world()
     return rank == 0 if world > 1 else os.environ.get("RANK", "0") == "0"

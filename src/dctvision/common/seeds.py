@@ -16,7 +16,7 @@ def mix(key, counter):  # type: ignore[no-untyped-def]
 
 
 def random_keys(counters: Array, *seeds: int) -> Array:
-    """A uint64 per counter, the same on every machine and with every version of NumPy."""
+    """A random uint64 for each counter, the same on every machine and version of NumPy."""
     key = np.zeros(1, np.uint64)
     for seed in seeds:
         key = mix(key, np.array([seed % 2**64], np.uint64))

@@ -28,12 +28,15 @@ class Choices:
         return self.layout == NONE or (role != "split" and getattr(self, role) == NONE)
 
     def beyond(self, earlier: "Choices") -> "Choices":
-        """Less those that cannot act twice, and that the data was read with already."""
+        """These choices, without those that the data was already read with in `earlier`."""
         same = [o for o in ("layout", "label", "images") if getattr(self, o) == getattr(earlier, o)]
         return replace(self, **dict.fromkeys(same))  # type: ignore[arg-type]
 
     def check_layout(self, what: str, roles: Collection[str]) -> None:
-        """Beside a manifest, a layout such as a recipe's passes if the columns say as much."""
+        """Refuse a layout for a manifest, unless its columns have the roles that it names.
+
+        A recipe may set a layout, and must still work on a manifest of the same data.
+        """
         levels = set((self.layout or "").lower().split("/"))
         has_contexts = "context" in roles or self.ignores("context")
         if not (

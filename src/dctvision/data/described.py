@@ -39,10 +39,13 @@ def read_folder(tree: Tree, choices: Choices) -> Table:
 
 
 def _described(tree: Tree, sheets: list[str], folders: Table, choices: Choices) -> Table | None:
-    """The tables, with what only the folders say; or None if the folders say it better."""
+    """Read the tables in a folder, and add the class names and splits that only folders give.
+
+    Returns None if the names of the folders are the better source of labels.
+    """
     is_asked = any([choices.column("label"), choices.column("context"), choices.images])
     classes = _classes(folders)
-    # Folders such as `patient_12` or `part_2` may be classes, but any table knows better.
+    # Folders that differ only by a number, such as `patient_12`, give way to any table's labels.
     are_named = len({tuple(words(name)) for name in classes}) > 1
     try:
         table = read_found(tree, sheets, choices, are_named)
@@ -64,14 +67,11 @@ def _described(tree: Tree, sheets: list[str], folders: Table, choices: Choices) 
     else:
         needed = 1 if agrees else _NEARLY_ALL * are_named
         is_better = share >= needed or is_metadata(table.files[0])
-    # Waterbirds' folders are species, even in a sample that has one for each class.
+    # Folders lend their names to numbered classes, but not to those of a `metadata` table.
+    # Waterbirds' folders are species, and no classes, even in a sample with one for each class.
     is_nameless = all(map(NUMBER.fullmatch, labels.names if labels else []))
-    if (
-        agrees
-        and is_nameless
-        and not choices.label
-        and not (labels and is_metadata(table.files[0]))
-    ):
+    keeps_names = choices.label or (labels and is_metadata(table.files[0]))
+    if agrees and is_nameless and not keeps_names:
         table = table.with_column("label", by_folder)
     return _with_folder_splits(tree, table) if is_asked or is_better else None
 

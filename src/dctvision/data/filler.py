@@ -14,7 +14,7 @@ _LAST_ROWS = 3
 
 
 def without_filler(sheet: Sheet, title: str) -> Sheet:
-    """Drop them, going by the column of paths. A path that is merely missing is refused."""
+    """Drop those rows, judging by the column `title`. A true row without a path is refused."""
     column = sheet.columns[title]
     is_bare = np.array(["." not in name and "/" not in name for name in column.names], bool)
     has_ids = 2 * is_bare.sum() > len(is_bare)
@@ -30,6 +30,7 @@ def without_filler(sheet: Sheet, title: str) -> Sheet:
 
 
 def _is_word(name: str, titles: set[str]) -> bool:
+    """Whether a cell in a column of ids is a title or a word such as `Total`, and so no id."""
     return (
         name[0].isalpha()
         and not name[-1].isdigit()

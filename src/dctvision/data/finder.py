@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from dctvision.base.errors import InputError
-from dctvision.data.cells import plain, resolve, resolve_all
 from dctvision.data.labels import whole
 from dctvision.data.split_names import split_in, words
 from dctvision.data.table import tidy
 from dctvision.data.tree import Tree, list_tree
+from dctvision.data.typed_paths import plain, resolve, resolve_all
 from dctvision.sources.files import is_file
 from dctvision.sources.locations import is_url, join, parent
 from dctvision.sources.paths import Paths, PathsBuilder
@@ -32,7 +32,7 @@ _DERIVED = frozenset(
 
 
 class _Place(NamedTuple):
-    """An image is `folder + cell + suffix`."""
+    """Where a manifest's images may be. A cell then names the file `folder/cell + suffix`."""
 
     folder: str
     suffix: str
@@ -54,7 +54,7 @@ def as_typed(folder: str, cells: Sequence[str]) -> Paths | None:
 
 
 def without_prefix(folder: str, cells: Sequence[str]) -> Paths | None:
-    """The paths, if all start with folders that belong elsewhere, as in `/kaggle/input/`."""
+    """The paths, if they work without a shared start such as `/kaggle/input/`."""
     shared = os.path.commonprefix([min(cells), max(cells)])  # noqa: RUF071
     for slash in re.finditer(r"[/\\]+", shared):
         probes = [cell[slash.end() :] for cell in _probes(cells)]
@@ -78,7 +78,10 @@ class Finder:
         self.root, self.tree = root, tree
 
     def search(self, manifest: str, wanted: Wanted) -> Paths | None:
-        """The paths, if most rows name an image. The others lead to where theirs is missing."""
+        """Find each row's image, or return None if no more than half of the rows have one.
+
+        A row without an image gets the path at which it should have been.
+        """
         probes = [_relative(cell) for cell in _probes(wanted.cells)]
         if _ABSOLUTE.match(probes[0]) or not any(self._places(cell, "") for cell in probes):
             return None
@@ -121,8 +124,11 @@ class Finder:
     def _choose(
         self, manifest: str, options: Counter[tuple[str, tuple[_Place, ...]]]
     ) -> Iterator[tuple[tuple[str, tuple[_Place, ...]], _Place | None]]:
-        """A place that loses for one row serves none: `test/7.jpg` is no stand-in for a missing
-        `train/7.jpg`."""
+        """For each split and set of possible places, yield the place to use.
+
+        A place that loses to a better one for any row is used for no row of that split. Otherwise
+        `test/7.jpg` would be taken for a missing `train/7.jpg`.
+        """
         losers = set()
         for split, places in options:
             ranked = sorted(places, key=lambda place: (self._rank(place, split), len(place.folder)))
@@ -139,14 +145,17 @@ class Finder:
             yield (split, places), next((p for p in places if (split, p) not in losers), None)
 
     def _rank(self, place: _Place, split: str) -> tuple[bool, int]:
-        """Pictures come before masks; then the row's own split, no split, and training's."""
+        """Lower is better. Masks come last, and the row's own split comes first.
+
+        After the row's own split come folders of no split, then training's, and then any other.
+        """
         parts = self._parts(place)
         is_derived = any(_DERIVED.intersection(words(part)) for part in parts)
         found = next(filter(None, map(split_in, parts)), "")
         return is_derived, [split or "train", "", "train", found].index(found)
 
     def _is_copy(self, first: _Place, second: _Place) -> bool:
-        """As `train/train` is of `train`."""
+        """Whether one place only repeats the other's names, as `train/train` does `train`."""
         names = [{part.lower() for part in self._parts(place)} for place in (first, second)]
         return first.suffix == second.suffix and names[0] == names[1]
 
@@ -169,5 +178,6 @@ def nearby(folder: str) -> list[str]:
 
 
 def is_for_lists(name: str) -> bool:
+    """Whether a folder's name, such as `annotations`, says that it holds manifests."""
     said = set(words(name)) - _BESIDE_LIST_WORDS
     return bool(said) and said <= _LIST_WORDS

@@ -76,7 +76,7 @@ def is_metadata(file: str) -> bool:
 
 
 def _came_with_the_images(sheet: Sheet) -> bool:
-    """Splits, inferred contexts, embeddings and predictions did not."""
+    """False for tables that dctvision writes, such as splits and predictions."""
     contexts = sheet.columns["context"].names if "context" in sheet.columns else []
     is_inferred = any(name.startswith(INFERRED) for name in contexts)
     is_predicted = list(sheet.columns)[:3] == ["path", "label", "confidence"]
@@ -95,7 +95,7 @@ def _table(sheet: Sheet, root: str, choices: Choices, finders: list[Finder]) -> 
 
 
 def _in_split(table: Table, split: str) -> Table:
-    """A table's own column of splits comes first."""
+    """Put all rows in one split, unless the table has its own column of splits."""
     column = Column(np.zeros(len(table.paths), np.int32), [split])
     return table.with_column("split", table.columns.get("split", column))
 
@@ -105,19 +105,19 @@ def _split_of(file: str, root: str) -> str | None:
 
 
 def _labelled(tables: list[Table]) -> list[Table]:
-    """Those with labels, if there are any."""
+    """The tables that have labels, or all of them if none has."""
     return [t for t in tables if "label" in t.columns and not _is_placeholder(t)] or tables
 
 
 def _is_placeholder(table: Table) -> bool:
-    """A contest's test table may give every image the same stand-in for a label."""
+    """Whether this is a contest's test table, which gives every image one dummy label."""
     label, *others = table.columns["label"].names
     is_test = "split" in table.columns and table.columns["split"].names == ["test"]
     return is_test and not others and label.lower() in _PLACEHOLDERS
 
 
 def _one_set(root: str, tables: list[Table]) -> list[Table]:
-    """Tables that describe the images once between them, such as `train.csv` and `val.csv`."""
+    """Choose tables that describe each image once, such as `train.csv` and `val.csv`."""
     stems = {table: posixpath.splitext(name_of(table.files[0]))[0].lower() for table in tables}
     for chosen in (
         tables,
@@ -132,7 +132,10 @@ def _one_set(root: str, tables: list[Table]) -> list[Table]:
 
 
 def _overlap(root: str, tables: list[Table]) -> bool:
-    """An image in the tables of two splits is no sign of rival tables. It is a leak."""
+    """Whether tables describe the same images.
+
+    The tables of different splits never count. An image in two of those is a leak, to be reported.
+    """
     splits = [_split_of(table.files[0], root) for table in tables]
     if len(tables) == 1 or (all(splits) and len(set(splits)) == len(splits)):
         return False

@@ -41,7 +41,7 @@ def usual_label(sheet: Sheet) -> str | None:
 
 
 def lone_label(sheet: Sheet) -> str | None:
-    """The only column beside the images, as in `id,has_cactus`, if it holds classes."""
+    """The title of the only column beside the images, if it holds classes."""
     if len(sheet.columns) != 1:
         return None
     [(title, column)] = sheet.columns.items()
@@ -52,7 +52,7 @@ def lone_label(sheet: Sheet) -> str | None:
 
 
 def stored_label(sheet: Sheet) -> str | None:
-    """In shards, the only column, or else WebDataset's `txt` if it holds classes, not captions."""
+    """The label column of shards: WebDataset's `txt` if it holds classes, or a lone column."""
     if "txt" in sheet.columns and _holds_classes(sheet.columns["txt"]):
         notice(f"{sheet.name}: taking 'txt' as the label, as its texts recur.")
         return "txt"
@@ -94,7 +94,7 @@ def is_measured(column: Column) -> bool:
 
 
 def measured(sheet: Sheet, title: str) -> str:
-    """Why a column of measurements is not the label."""
+    """The message that explains why a column of measurements is not taken as the label."""
     names = sheet.columns[title].names
     return (
         f"The column {title!r} holds measurements ({some(names, 3)}), not classes: it has"

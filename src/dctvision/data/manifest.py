@@ -6,7 +6,6 @@ from contextlib import suppress
 from dctvision.base.console import notice
 from dctvision.base.errors import InputError
 from dctvision.data import finder
-from dctvision.data.cells import names_image, resolve, resolve_all
 from dctvision.data.choices import Choices
 from dctvision.data.filler import without_filler
 from dctvision.data.finder import Finder, Wanted
@@ -22,6 +21,7 @@ from dctvision.data.sheet_files import read_sheet
 from dctvision.data.split_names import split_in
 from dctvision.data.table import Table, bare, some
 from dctvision.data.titles import PATH_TITLES, SURE_PATH_TITLES
+from dctvision.data.typed_paths import names_image, resolve, resolve_all
 from dctvision.sources.files import is_file, is_folder
 from dctvision.sources.locations import is_url, join, name_of, parent, real, shown
 from dctvision.sources.paths import Paths
@@ -39,7 +39,7 @@ def read_manifest(file: str, choices: Choices) -> Table:
 def manifest_table(
     sheet: Sheet, folder: str, choices: Choices, finders: list[Finder], files: tuple[str, ...] = ()
 ) -> Table:
-    """Read a sheet whose paths start at `folder`, or else name images that `finders` can find."""
+    """Make a table of a sheet. Its paths start at `folder`, or else `finders` look for them."""
     if choices.images is not None:
         folder = _images_folder(choices.images, folder)
         finders = [Finder(folder)]

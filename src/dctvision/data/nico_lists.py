@@ -43,7 +43,7 @@ def _split_of(file: str) -> str | None:
 
 
 def _entries(file: str) -> list[list[str]]:
-    """The last three parts of each path. Names may hold spaces, and the prefix is often wrong."""
+    """The last three parts of each path in a list, since what comes before is often wrong."""
     entries = []
     with open_file(file) as opened:
         text = opened.read().decode("utf-8-sig", "surrogateescape")

@@ -53,7 +53,7 @@ def _is_from(source: Any, package: str) -> bool:
 
 
 def _read_hugging_face(name: str, source: Any, choices: Choices) -> Table:
-    """One that holds no images, as when it was loaded from a CSV file, is a manifest."""
+    """Read a Hugging Face data set. One that holds paths and no images is read as a manifest."""
     from dctvision.sources import arrow
 
     if isinstance(source, Mapping) or arrow.image_columns(schema := source.features.arrow_schema):
@@ -129,9 +129,8 @@ def _read_columns(name: str, columns: Mapping[Any, Sequence[Any]], choices: Choi
     stored = _stored_title(columns)
     if stored is None:
         sheet = sheet_of_columns(name, columns)
-        for value in (
-            value for title in sheet.titled(["path", "image"]) for value in columns[title][:1]
-        ):
+        firsts = [v for title in sheet.titled(["path", "image"]) for v in columns[title][:1]]
+        for value in firsts:
             if not isinstance(value, str | os.PathLike | int | None):
                 raise _unusable(value)
         return manifest_table(sheet, absolute(os.curdir), choices, [])

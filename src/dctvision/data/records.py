@@ -24,12 +24,10 @@ _PLACE = re.compile(r"0|[1-9][0-9]{0,4}")
 
 def records_table(name: str, records: Records, choices: Choices) -> Table:
     choices.refuse(f"{name} holds its own images and columns", "layout", "images")
-    columns = {
-        f"original_{title}" if _only_shares_a_name(title, cells, choices) else title: Column(
-            cells.codes, cells.texts
-        )
-        for title, cells in records.columns.items()
-    }
+    columns = {}
+    for title, cells in records.columns.items():
+        key = f"original_{title}" if _only_shares_a_name(title, cells, choices) else title
+        columns[key] = Column(cells.codes, cells.texts)
     declared = frozenset(title for title, cells in records.columns.items() if cells.declared)
     shards = Column(records.shards.codes, records.shards.texts)
     sheet = Sheet(name, _partitions(shards) | columns, np.arange(len(records.paths)), declared)
@@ -44,7 +42,10 @@ def records_table(name: str, records: Records, choices: Choices) -> Table:
 
 
 def _only_shares_a_name(title: str, cells: Cells, choices: Choices) -> bool:
-    """Shards cannot be edited, so a `split` or `context` that is not ours must not stop them."""
+    """Whether a column called `split` or `context` means something else than it does here.
+
+    Shards cannot be edited, so such a column is renamed and not refused.
+    """
     if bare(title) == "split":
         return not all(map(split_called, cells.texts)) and not set(cells.texts) <= {"0", "1", "2"}
     return bare(title) == "context" and "" in cells.texts and choices.context != title
@@ -88,13 +89,13 @@ def _splits_of(shards: list[str]) -> list[str]:
 
 
 def _split_of(shard: str, shared: int) -> str:
-    """The first words, which all shards share, may sound like a split too: `dev-kit-test.tar`."""
+    """A shard's split. The `shared` first words may mislead, as in `dev-kit-test.tar`."""
     parts = [*reversed(shard.split("/")), " ".join(words(shard)[shared:])]
     return next(filter(None, map(split_in, parts)), "")
 
 
 def _numbered_by_cls(table: Table) -> Table:
-    """`cls` is a class's place in the whole data set's list, even if this split lacks some."""
+    """Make each class's number its `cls`, even if this split lacks some of the classes."""
     labels, cls = table.columns.get("label"), table.extras.get("cls")
     if not (labels and cls and all(map(_PLACE.fullmatch, labels.names))):
         return table

@@ -22,7 +22,7 @@ _FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1}
 @dataclass
 class Roles:
     sheet: Sheet
-    """The rows that are kept, with the columns that travel beside those that have a role."""
+    """The rows that are kept, with the other columns, which the table keeps as text."""
     columns: dict[str, Column] = field(default_factory=dict)
     advice: str = ""
 
@@ -83,7 +83,7 @@ def reassigned(name: str, table: Table, choices: Choices) -> Table:
 
 
 def _sheet_of(name: str, table: Table, wanted: str) -> Sheet:
-    """One of a table's columns."""
+    """A sheet that holds just one of a table's columns."""
     extras = {title: Column(each.codes, []) for title, each in table.extras.items()}
     sheet = Sheet(name, table.columns | extras, np.arange(len(table.paths)))
     column = sheet.columns[title := sheet.require(wanted)]
@@ -142,7 +142,11 @@ def _not_splits(choices: Choices) -> list[str]:
 
 
 def _splits(sheet: Sheet) -> tuple[str | None, Column | None]:
-    """A column `split` must name splits. Any other counts if it names several, and nothing else."""
+    """Find the column of splits, and return its title and its values.
+
+    A column called `split` must hold splits. Any other counts if it holds several, and nothing
+    else.
+    """
     for title in dict.fromkeys([*sheet.titled(["split"]), *sheet.columns]):
         column, key = sheet.columns[title], bare(title)
         if (key != "split" and len(column.names) > 10) or not _is_filled(column):
@@ -196,7 +200,7 @@ def _is_filled(column: Column) -> bool:
 
 
 def _names(sheet: Sheet, title: str, role: str) -> Column:
-    """Names are cleaned once each, not once per row."""
+    """A column with its names tidied. An empty name, or one that is not UTF-8, is refused."""
     column = sheet.columns[title].trimmed()
     names = [tidy(name) for name in column.names]
     for name, typed in zip(names, column.names, strict=True):

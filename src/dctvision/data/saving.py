@@ -47,7 +47,7 @@ def write_manifest(
 
 
 def _as_cell(text: str) -> str:
-    """Any column may hold a URL, and a manifest gets passed around, so secrets stay behind."""
+    """Make text safe to share: URLs lose their secrets, and formulas become plain text."""
     if "://" in text:
         text = _URL.sub(lambda url: shown(url[0]) if _SECRET.search(url[0]) else url[0], text)
     return as_text(text)

@@ -35,7 +35,7 @@ class Sheet:
     rows: Array
     """Each row's number in its file, or its place in its object."""
     declared: frozenset[str] = field(default_factory=frozenset)
-    """The columns whose names are a list of classes, in order, whether or not rows have them."""
+    """The columns for which the file itself lists the classes in order, even those no row has."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -68,7 +68,7 @@ class Sheet:
 
 
 class ColumnBuilder:
-    """Collects cells a chunk at a time, and keeps each distinct text once, while texts recur."""
+    """Builds a column a chunk at a time. A repeated text is stored once, unless few repeat."""
 
     def __init__(self) -> None:
         self._seen: dict[str, int] = {}
@@ -78,7 +78,7 @@ class ColumnBuilder:
 
     def extend(self, cells: Sequence[str]) -> "ColumnBuilder":
         seen = self._seen
-        if len(seen) > max(_MANY, 0.95 * self._count):  # As with paths. This halves their cost.
+        if len(seen) > max(_MANY, 0.95 * self._count):  # This halves the cost of paths.
             self._later += cells
         else:
             self._codes.append(np.array([seen.setdefault(c, len(seen)) for c in cells], np.int32))

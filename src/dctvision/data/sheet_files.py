@@ -11,7 +11,6 @@ import numpy as np
 
 from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
-from dctvision.data.cells import names_image
 from dctvision.data.sheet import (
     NOT_UTF8,
     ColumnBuilder,
@@ -23,6 +22,7 @@ from dctvision.data.sheet import (
 from dctvision.data.spreadsheets import as_typed
 from dctvision.data.table import ROLES, Column, bare
 from dctvision.data.titles import PATH_TITLES
+from dctvision.data.typed_paths import names_image
 from dctvision.sources.files import open_file
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
@@ -32,7 +32,7 @@ _DELIMITERS = ",;\t"
 _MOST_TITLE_ROWS = 20
 _MOST_CELL_CHARACTERS = 1 << 24  # The masks of segmentation contests pass csv's own 131,072.
 _CHUNK_ROWS = 512
-_END = "\0end"  # A last line of our own, which a quote that is never closed swallows.
+_END = "\0end"  # Added as a last line. If it turns up inside a cell, a quote was left open.
 _NICO_TITLES = ["path", "label", "context", "superclass"]
 
 
@@ -47,15 +47,11 @@ def read_sheet(location: str) -> Sheet:
             )
         if start == b"PAR1":
             return _read_parquet(location, file)
-        text = io.TextIOWrapper(_rewound(file), "utf-8-sig", "surrogateescape", newline="")
+        file.seek(0)
+        text = io.TextIOWrapper(file, "utf-8-sig", "surrogateescape", newline="")
         if location.lower().endswith(".jsonl"):
             return _read_json_lines(location, text)
         return _Csv(location, text).read()
-
-
-def _rewound(file: BinaryIO) -> BinaryIO:
-    file.seek(0)
-    return file
 
 
 def _read_parquet(location: str, file: BinaryIO) -> Sheet:
@@ -98,9 +94,8 @@ class _Csv:
         for place, (title, builder) in enumerate(zip(self._titles, builders, strict=True), 1):
             column = builder.finish()
             if title != "path":
-                column = Column(
-                    column.codes, [n if n[:1] != "'" else as_typed(n) for n in column.names]
-                )
+                names = [name if name[:1] != "'" else as_typed(name) for name in column.names]
+                column = Column(column.codes, names)
             if title or any(map(str.strip, column.names)):
                 is_new = title and title not in columns
                 columns[title if is_new else f"{title or 'column'}_{place}"] = column
@@ -135,7 +130,7 @@ class _Csv:
         )
 
     def _chunks(self) -> Iterator[tuple[Array, list[list[str]]]]:
-        """Rows of the header's width, less blank ones, and their numbers."""
+        """Yield chunks of rows after their numbers. Rows get the header's width, and blanks go."""
         csv.field_size_limit(max(csv.field_size_limit(), _MOST_CELL_CHARACTERS))
         reader = csv.reader(self._lines, delimiter=self._delimiter, skipinitialspace=True)
         width = len(self._titles)
@@ -167,7 +162,7 @@ class _Csv:
         return cells[:width] + [""] * (width - len(cells))
 
     def _check_quotes(self, chunk: list[list[str]], first: int) -> None:
-        """A cell may have several lines, but not lines that are rows in their own right."""
+        """Refuse a cell of several lines if one of those looks like a row of the table."""
         for row, cells in enumerate(chunk, first):
             for place, cell in enumerate(cells):
                 for line in cell.splitlines()[1:]:

@@ -38,12 +38,12 @@ def spelt_out(text: str) -> str:
 
 
 def tidy(name: str) -> str:
-    """One spelling for names that look alike."""
+    """Give one spelling to names that look alike, by trimming spaces and normalising Unicode."""
     return unicodedata.normalize("NFC", name.rstrip("\0").strip())
 
 
 def bare(title: str) -> str:
-    """One spelling for `File Name`, `file_name` and `filename`."""
+    """Give one spelling to the titles `File Name`, `file_name` and `filename`."""
     return re.sub(r"[\s_\-\ufeff]+", "", title.lower())
 
 
@@ -105,7 +105,7 @@ class Column:
 class Texts:
     """A column that may differ in every row, such as captions: `cells[codes[row]]`.
 
-    Cells may recur. A subset keeps them all, so it costs little and knows the whole column.
+    A subset of the rows shares all of `cells`, so it is cheap and still knows the column's values.
     """
 
     codes: Array
@@ -138,7 +138,7 @@ class Table:
         return replace(self, paths=self.paths.take(rows), columns=columns, extras=extras)
 
     def with_column(self, key: str, column: Column | None) -> "Table":
-        """Set or remove a column. Another that has its name becomes `original_` and that name."""
+        """Set or remove a column. An extra column of that name gets the prefix `original_`."""
         given = dict.fromkeys(ROLES) | self.columns | {key: column}
         columns = {k: c for k, c in given.items() if c is not None}
         extras = {
@@ -149,7 +149,7 @@ class Table:
 
 
 def joined(tables: Sequence[Table]) -> Table:
-    """One table below another. Only the other columns may be missing from some of them."""
+    """Put tables one below another. A role is kept only if every table has it."""
     if len(tables) == 1:
         return tables[0]
     paths = PathsBuilder()

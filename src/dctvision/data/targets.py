@@ -106,11 +106,11 @@ def _of_kind(name: str, column: Texts, kind: str) -> Target:
 
 
 def _numbers(cells: list[str], is_asked: bool) -> Array | None:
-    """Whole numbers, or else floats with NaN for an empty cell, or else vectors."""
+    """Read cells as whole numbers, as floats with NaN for gaps, or as vectors; or give None."""
     try:
         if cells[0].lstrip().startswith("["):
             vectors = np.array([json.loads(cell) for cell in cells])
-            # Lists of whole numbers are the numbers of labels, unless they are marks or asked for.
+            # A list of whole numbers names labels, unless it is all 0 and 1 or `:number` was given.
             is_marks = vectors.size > 0 and np.isin(vectors, (0, 1)).all()
             is_vector = vectors.ndim == 2 and (vectors.dtype.kind == "f" or is_marks or is_asked)
             return vectors.astype(np.float32) if is_vector else None
@@ -124,7 +124,10 @@ def _numbers(cells: list[str], is_asked: bool) -> Array | None:
 
 
 def _are_label_lists(cells: list[str]) -> bool:
-    """Lists in brackets, or words or recurring names between `|` or `;`. Captions do not recur."""
+    """Whether cells hold several labels each, in brackets or separated by `|` or `;`.
+
+    Captions may have those marks too, but their parts are long or do not recur.
+    """
     filled = [cell.strip() for cell in cells if cell.strip()]
     if filled and all(cell[0] + cell[-1] == "[]" for cell in filled):
         return True

@@ -1,4 +1,4 @@
-"""The usual titles of a manifest's columns, likeliest first, spelt as `sheet.bare` spells them."""
+"""The usual titles of a manifest's columns, likeliest first, spelt as `table.bare` spells them."""
 
 # Ours, Waterbirds' and SubpopBench's. A manifest with one opens even if its images are missing.
 SURE_PATH_TITLES = ("path", "imgfilename", "filename")
@@ -16,7 +16,7 @@ LABEL_TITLES = (
     "target y labelid classid categoryid labelidx classidx classindex".split(),
     "species breed diagnosis dx finding classification groundtruth".split(),
 )
-# What a 1 or True says in these columns. The first is fastai's.
+# The splits that 0 and 1, or False and True, stand for in these columns. The first is fastai's.
 SPLIT_FLAGS = {
     "isvalid": ("train", "val"),
     "istest": ("train", "test"),

@@ -17,7 +17,7 @@ from dctvision.sources.paths import Paths, PathsBuilder
 class Folder:
     location: str
     parts: Parts
-    """Its names below the root, less the levels that have been dealt with."""
+    """The names on its path below the root. Levels that turn out to be splits are removed."""
     rows: range
     split: str = ""
 

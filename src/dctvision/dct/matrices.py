@@ -9,7 +9,7 @@ _LUMA = np.array([_RED, 1 - _RED - _BLUE, _BLUE])
 RGB_TO_YCC = np.stack(
     [_LUMA, (np.eye(3)[2] - _LUMA) / (2 - 2 * _BLUE), (np.eye(3)[0] - _LUMA) / (2 - 2 * _RED)]
 )
-"""Full-range JFIF. Each side has 128 taken off, so all zeros is mid-grey."""
+"""JPEG's colour conversion (JFIF). RGB and YCbCr both have 128 taken off, so zero is mid-grey."""
 YCC_TO_RGB = np.linalg.inv(RGB_TO_YCC)
 
 
@@ -27,7 +27,7 @@ def merge_matrix(count: int, size: int) -> np.ndarray:
 
 
 def subband_matrix(blocks_in: int, blocks_out: int) -> np.ndarray:
-    """Enlarges by padding spectra with zeros, then shrinks by cutting them off."""
+    """Resizes a row of blocks: it enlarges by adding zero frequencies, then drops high ones."""
     common = math.gcd(blocks_in, blocks_out)
     up, down = blocks_out // common, blocks_in // common
     enlarge = np.kron(np.eye(down), dct_matrix(8 * up)[:8].T * np.sqrt(up))

@@ -21,7 +21,7 @@ with torch.inference_mode(False):  # This module may first be imported during in
             ("encode", (_LUMA, _CHROMA, RGB_TO_YCC * 255)),
         )
     }
-_CPU_TILES = 512  # So many at a time stay in cache, which makes a large batch 1.5 times as fast.
+_CPU_TILES = 512  # This many fit the CPU's cache, which makes a large batch 1.5 times as fast.
 
 
 def _matrices(purpose: str, device: torch.device) -> tuple[Tensor, ...]:

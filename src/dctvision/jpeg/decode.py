@@ -25,7 +25,10 @@ def padded_file_of(decoder: Record, size: int) -> Array:
 
 @kernel
 def open_jpeg(decoder: Record, size: int, stored_index: Array) -> Status:
-    """Check all of the `size` bytes in `decoder.file`, or find in the index that we once did."""
+    """Open the `size` bytes in `decoder.file`, and check that all of them can be decoded.
+
+    A `stored_index` that matches the bytes shows that they were checked before, which saves that.
+    """
     padded = padded_file_of(decoder, size)
     padded[size], padded[size + 1] = 0xFF, 0xD9
     decoder.file_bytes = size
@@ -65,7 +68,7 @@ def _is_one_scan(decoder: Record) -> bool:
 
 @kernel
 def begin_region(decoder: Record, end_row: int, end_col: int) -> None:
-    """Get ready to fetch MCUs that come before (end_row - 1, end_col), with all their detail."""
+    """Get ready to fetch any MCUs up to (end_row - 1, end_col - 1), with all frequencies."""
     if not decoder.seekable:
         return
     prepare_transitions(decoder)
@@ -80,7 +83,11 @@ def begin_region(decoder: Record, end_row: int, end_col: int) -> None:
 
 @macro
 def fetch_mcus(decoder: Record, row: int, rows: int, col: int, cols: int) -> tuple[Array, int, int]:
-    """Return coefficients, where the rectangle starts in them (-1 on failure), and its stride."""
+    """Decode a rectangle of MCUs.
+
+    Returns an array of coefficients, the place in it where the rectangle starts (-1 on failure),
+    and the distance from one row of MCUs to the next.
+    """
     frame = decoder.frame
     if decoder.seekable:
         origin, stride = band_layout(decoder, cols)

@@ -1,4 +1,8 @@
-"""Every image that is not a grey or YCbCr Huffman JPEG: Pillow decodes it, and we take one DCT."""
+"""Opening an image of any format.
+
+Our decoder reads grey and YCbCr JPEGs with Huffman coding. Pillow decodes every other image, and
+its pixels are then turned into coefficients, so that the rest of the code sees no difference.
+"""
 
 import numpy as np
 from numba import types
@@ -50,12 +54,10 @@ def _encode(decoder: Record, pixels: Array) -> None:
             for c in range(3):
                 red, green, blue = _TO_YCC[c, 0], _TO_YCC[c, 1], _TO_YCC[c, 2]
                 for k in range(64):
-                    pixel = 3 * (
-                        min(top + k // 8, height - 1) * width + min(left + k % 8, width - 1)
-                    )
-                    value = red * (get(pixels, pixel) - 128) + green * (
-                        get(pixels, pixel + 1) - 128
-                    )
+                    y, x = min(top + k // 8, height - 1), min(left + k % 8, width - 1)
+                    pixel = 3 * (y * width + x)
+                    value = red * (get(pixels, pixel) - 128)
+                    value += green * (get(pixels, pixel + 1) - 128)
                     put(block, k, (value + blue * (get(pixels, pixel + 2) - 128)) / _STEP)
                 transform_block(block, _TO_FREQUENCIES)
                 for k in range(64):

@@ -1,4 +1,7 @@
-"""Marker segments (T.81, Annex B). Whatever later code uses as an index is checked here."""
+"""Reading a JPEG's headers, which the standard calls marker segments (T.81, Annex B).
+
+Every value that later code uses as an index is checked here.
+"""
 
 import numpy as np
 
@@ -226,7 +229,7 @@ def _bind_tables(decoder: Record, c: int, selectors: int) -> bool:
 
 @kernel
 def is_grey_or_ycbcr(decoder: Record) -> bool:
-    """Whether the components are luma and chroma. T.81 is silent; this is libjpeg's rule."""
+    """Whether the components are luma and chroma, by libjpeg's rule. T.81 gives none."""
     if decoder.frame.components != 3:
         return bool(decoder.frame.components == 1)
     if decoder.has_jfif:

@@ -1,12 +1,15 @@
 """Huffman codes (T.81, Annexes C and F) as look-up tables.
 
-One 32-bit entry decodes a whole symbol, with the value bits that follow its code:
+A symbol in the file is a Huffman code, which gives a run of zeros to skip, followed by the bits of
+a coefficient's value. The next bits of the file index a table, and the 32-bit entry that is found
+there describes the whole symbol:
 
     bits 0-7     bits consumed, by code and value together; 0 sends the reader to a second table
     bits 8-15    how far the symbol moves along the zigzag; `END_OF_BLOCK` ends the block
     bits 16-31   a bias: consumed bits + bias = the signed value, modulo 2**16
 
-The look-up includes the first value bit, which is the sign, so no branch or mask is needed.
+The index includes the value's first bit, which is its sign, so no branch or mask is needed. Each of
+a file's tables has a numbered slot: 0 to 3 for DC, and 4 to 7 for AC.
 """
 
 import numpy as np
@@ -70,7 +73,7 @@ def drop_bits(word: np.uint64, count: int) -> np.uint64:
 
 @small_kernel
 def look_up_long(decoder: Record, entry: int, word: np.uint64) -> int:
-    """Follow a first-level entry of length 0. The result has length 0 if no code matches."""
+    """Look up a long code in the second table. The entry has length 0 if no code matches."""
     rest = top_bits(drop_bits(word, LOOKUP_BITS), LONG_BITS)
     return int(get(decoder.codes, LONG_TABLES + (entry >> 16 << LONG_BITS) + rest))
 
@@ -173,10 +176,11 @@ def _entries(decoder: Record, slot: int, symbol: int, code: int, length: int) ->
 
 @kernel
 def prepare_skips(decoder: Record, slot: int) -> None:
-    """Build a table that passes over as many AC symbols as one look-up can see.
+    """Build a table that skips as many AC symbols as fit in the bits of one look-up.
 
-    An entry is the low half of a code entry, summed over those symbols; 0 if there is none. A
-    copy in `codes` has the ordinary entry in place of 0, so a decoder can use it like any table.
+    Its entries give the bits consumed and the advance along the zigzag, summed over those symbols,
+    or 0 if no symbol fits. A copy in `codes` has the ordinary entry in place of 0, so that a
+    decoder can use it like any other table.
     """
     if decoder.built_skips[slot] == decoder.built_codes[slot]:
         return

@@ -1,8 +1,9 @@
-"""The seek index of a sequential scan, and the pass that checks the scan while building it.
+"""The seek index, which lets decoding start in the middle of a JPEG that has one scan.
 
-A record is a 64-bit check, then a seek point for every `index_spacing` MCUs: five 16-bit words, of
-which two are the bit position and three are DC predictors. The check covers the points and the
-whole file, so a record is valid only for the very bytes that it was built from.
+One image's index is called a record. It is a 64-bit checksum, followed by a seek point for every
+`index_spacing` MCUs. A point is five 16-bit words: two for the bit position at which its MCU
+starts, and three for the DC predictors there. The checksum covers the points and the whole file, so
+a record is valid only for the very bytes that it was built from.
 """
 
 import numpy as np
@@ -93,6 +94,7 @@ def adopt_index(decoder: Record, stored: Array, file_hash: np.uint64) -> bool:
 
 @kernel
 def seal_index(decoder: Record, file_hash: np.uint64) -> None:
+    """Write the checksum that ties a new record to its file."""
     check = checksum(record_of(decoder)[_CHECK_BYTES:], file_hash)
     reserve(decoder.index, 1, np.uint64)[0] = check
 
@@ -157,7 +159,7 @@ def _pass_ac(decoder: Record, stream: Array, position: int, c: int) -> tuple[int
     slot, k = get(decoder.ac_slots, c), 1
     skips = slot << LOOKUP_BITS
     while k < 64:
-        # The look-ups use the old word, so they do not wait for this load.
+        # The next look-up uses the bits that were loaded before, so it does not wait for this load.
         fresh = peek(stream, position)
         skip = get(decoder.skips, skips + top_bits(word, LOOKUP_BITS))
         if k >= 64 - MAX_SKIP_LEAD or rarely(skip == 0):

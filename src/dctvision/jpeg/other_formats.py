@@ -23,7 +23,10 @@ _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "
 
 
 def decode_with_pillow(name: str, data: bytes, levels: Levels | None = None) -> Image.Image:
-    """The upright picture in RGB. `levels` are the deep samples that become black and white."""
+    """The upright picture in RGB.
+
+    In a picture of more than 8 bits, `levels` are the sample values that become black and white.
+    """
     with _opened(name, data) as picture:
         samples = _deep_samples(picture, data) if levels or _is_deep_grey(picture) else None
         picture = _upright(picture)
@@ -82,7 +85,10 @@ def _is_deep_grey(picture: Image.Image) -> bool:
 
 
 def _deep_samples(picture: Any, data: bytes) -> Array | None:
-    """Of a picture that is not yet loaded: upright, and with a last axis if it has colour."""
+    """The upright samples of a picture of more than 8 bits, which must not be loaded yet.
+
+    Colour pictures have a last axis of three channels.
+    """
     if _is_deep_grey(picture):
         return np.asarray(_upright(picture), np.float32)
     layout = picture.tile[0].args if picture.format in ("PNG", "TIFF") and picture.tile else ""
@@ -101,7 +107,7 @@ def _deep_samples(picture: Any, data: bytes) -> Array | None:
 
 
 def _to_eight_bits(picture: Image.Image, samples: Array, levels: Levels | None) -> Image.Image:
-    """Deep samples are scaled, not clipped. The picture gives their transparency."""
+    """Scale deep samples to 8 bits, where Pillow would clip. `picture` gives the transparency."""
     samples = np.nan_to_num(samples)
     black, white = levels or (0, _usual_white(picture.mode, samples.max()))
     scaled = np.rint((samples.clip(black, white) - black) * (255 / (white - black)))

@@ -137,8 +137,5 @@ def _copy_mcus(decoder: Record, out: Array) -> None:
             source, target = origin + row * stride, (first_row + row) * row_size
             for block in range(0, row_size, 64):
                 for k in range(64):
-                    put(
-                        out,
-                        target + block + k,
-                        get(mcus, source + block + get(PLACE_OF_NATURAL, k)),
-                    )
+                    value = get(mcus, source + block + get(PLACE_OF_NATURAL, k))
+                    put(out, target + block + k, value)

@@ -1,6 +1,8 @@
 """Decoding every scan of a file into memory: progressive and multi-scan files (T.81, Annex G).
 
-A sequential scan is the special case of a first pass over the whole band.
+A progressive scan carries one band, which is a range of places in the zigzag. It either gives the
+high bits of those coefficients or refines them by one more bit. An ordinary (sequential) scan is
+treated as the special case that gives every bit of all 64.
 """
 
 import numpy as np
@@ -203,7 +205,10 @@ def _refine_ac(
     nonzero: Array,
     block: int,
 ) -> tuple[int, int]:
-    """One more bit of each coefficient (G.1.2.3). Bit masks stand in for walking the block."""
+    """Read one more bit of each coefficient in the band (G.1.2.3).
+
+    Bit masks tell which coefficients are zero so far, which saves walking through the block.
+    """
     band = -1 << decoder.band_start & ~(-2 << decoder.band_end)
     mask, step = get(nonzero, block), 1 << decoder.shift
     known, zeros = mask & band, ~mask & band

@@ -1,10 +1,11 @@
-"""Finding where a scan's blocks end, from several places at once.
+"""Finding where a scan's blocks end, from several places at once, to build its index sooner.
 
-With no index yet, a parser must wait for each of its own table look-ups. But a Huffman decoder that
-starts at a wrong place soon falls into step with the true one. So scouts start at evenly spaced
-bytes, take turns as lanes do, and note where each block seems to end. Nothing trusts those notes
-until the true parser arrives at the very bit where a scout began an MCU. From there on, both would
-have done the same.
+A single parser spends its time waiting for its own table look-ups. But a Huffman decoder that
+starts at a wrong place soon falls into step with one that started at the right place. So several
+decoders, the scouts, start at evenly spaced bytes and take turns, which lets the processor overlap
+their waits. Each notes where its blocks seem to end. The true parser, in `index`, uses a scout's
+notes only once it arrives at the very bit where that scout began an MCU, because from there on both
+would do the same.
 """
 
 import numpy as np
@@ -65,7 +66,7 @@ def send_scouts(decoder: Record) -> None:
 
 @kernel
 def _prepare_transitions(decoder: Record) -> None:
-    """As in `seek`, a state is a block of the MCU and a zigzag position, and counts in fours."""
+    """Fill in the scouts' state machine, whose states are numbered as in `seek`."""
     frame, transitions = decoder.frame, decoder.transitions
     for c in range(frame.components):
         end = frame.first_block[c] + frame.across[c] * frame.down[c]
@@ -82,7 +83,7 @@ def _prepare_transitions(decoder: Record) -> None:
 
 @kernel
 def _run(decoder: Record, stream: Array, notes: Array) -> None:
-    """One look-up a turn is a fifth faster than two, whose waits fill the processor's queues."""
+    """Give each scout one look-up a turn. That is a fifth faster than two, which clog the CPU."""
     scouts, is_busy = decoder.scouts, True
     while is_busy:
         is_busy = False

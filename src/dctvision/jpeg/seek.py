@@ -1,9 +1,10 @@
 """Decoding a rectangle of MCUs through the seek index.
 
-A lone Huffman decoder spends its time waiting for its own table look-ups. The index makes rows
-independent, so several rows, the lanes, take turns, and the processor overlaps their waits. For
-that to pay, a symbol must cause no branch: where a coefficient goes and which table comes next
-are read from a state machine, whose state is (block of the MCU, zigzag position).
+A single Huffman decoder spends its time waiting for its own table look-ups. With the index, each
+row of MCUs can be decoded by itself. So several decoders, called lanes, each take a row and work in
+turns, and the processor overlaps their waits. That only helps if decoding a symbol causes no
+branch. So a state machine says where each coefficient goes and which table comes next. Its state is
+the block within the MCU and the position along the zigzag.
 """
 
 import numpy as np
@@ -42,7 +43,10 @@ _Lane = tuple[np.uint64, int, int, int, int]  # The next bits, three of those co
 
 @kernel
 def prepare_transitions(decoder: Record) -> None:
-    """Fill in the state machine. States count in fours, so that they index it directly."""
+    """Fill in the state machine.
+
+    A state's row has four columns, so states are numbered in fours and index the table directly.
+    """
     frame = decoder.frame
     transitions, blocks = decoder.transitions, frame.mcu_blocks
     for c in range(frame.components):
@@ -66,7 +70,8 @@ def prepare_transitions(decoder: Record) -> None:
 def pass_over_detail(decoder: Record, c: int, rows: int, cols: int) -> None:
     """Decode only the low `rows` x `cols` frequencies of a component; the rest will be junk.
 
-    Past the last of those in the zigzag, the states use a table that takes several symbols at once.
+    Once a block's zigzag has passed the last frequency that is wanted, the remaining symbols need
+    only be skipped. Those states get a table that skips several symbols in one look-up.
     """
     last = _LAST_IN_ZIGZAG[rows - 1, cols - 1]
     if decoder.seekable and last < _MOST_WORTH_SKIPPING:
@@ -86,10 +91,11 @@ def _end_block(decoder: Record, c: int) -> int:
 
 @kernel
 def band_layout(decoder: Record, cols: int) -> tuple[int, int]:
-    """Where the first wanted MCU starts in a band, and the stride of its rows.
+    """Where the first wanted MCU starts in a band of decoded rows, and the stride of the rows.
 
-    Each row has a margin for the MCUs between a seek point and the first wanted one. A lane may
-    overrun its row by one symbol, which lands in the next margin's first MCU, and that is spare.
+    Decoding starts at a seek point, so each row has a margin for the MCUs between that point and
+    the first wanted one. A lane may overrun its row by one symbol. That lands in the first MCU of
+    the next row's margin, which is never used.
     """
     mcu_size = 64 * decoder.frame.mcu_blocks
     return decoder.index_spacing * mcu_size, (decoder.index_spacing + cols) * mcu_size

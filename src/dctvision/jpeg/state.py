@@ -1,8 +1,9 @@
 """The decoder's state, and how it lays coefficients out in memory.
 
-Coefficients are int16, one MCU (minimum coded unit) after another as in the file. Inside a block
-they are ordered by horizontal frequency first, in groups of `COLUMN_GROUP`. That is the order in
-which the resize multiplies them, and it makes the low horizontal frequencies a prefix.
+Coefficients are int16, one MCU after another as in the file. Inside a block they are ordered by
+horizontal frequency first, in groups of `COLUMN_GROUP`. That is the order in which the resize
+multiplies them, and it puts the low horizontal frequencies at the start of the block. The
+`PLACE_OF_` tables lead from natural order, or from zigzag order, to this one.
 """
 
 import numba
@@ -23,7 +24,7 @@ TABLE_SLOTS = 8  # Four DC tables, then four AC tables.
 LOOKUP_BITS = 11
 LONG_BITS = 17 - LOOKUP_BITS  # The longest code, and the sign bit after it.
 LONG_ENTRIES = 258 << LONG_BITS  # At worst each of 256 symbols has a prefix to itself.
-# In `codes`, each slot's first table is followed by each slot's skips, then by the second tables.
+# `codes` holds the first-level tables of all slots, then their skip tables, then the second level.
 SKIP_TABLES = TABLE_SLOTS << LOOKUP_BITS
 LONG_TABLES = 2 * SKIP_TABLES
 STATES_PER_BLOCK = 144

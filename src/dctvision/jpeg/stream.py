@@ -1,7 +1,9 @@
-"""A scan's entropy-coded data, copied without its byte stuffing.
+"""A scan's compressed data, copied without the escapes that the file adds to it.
 
-The decoders' whole state is then a bit position. Each restart marker becomes sixteen one-bits,
-with which no code can begin.
+In the file, a zero is stuffed in after every data byte of 0xFF, to tell it from a marker. Without
+those zeros, a place in the scan is just a bit position. Some files have restart markers at regular
+intervals, where decoding starts afresh. Each becomes sixteen one-bits, with which no code can
+begin.
 """
 
 import numpy as np
@@ -103,7 +105,7 @@ def _is_padded(decoder: Record, position: int) -> bool:
 
 @kernel
 def damage_at(decoder: Record, position: int, otherwise: Status) -> Status:
-    """Name a failure: one that comes within a symbol of the end is the data running out."""
+    """The status for a failure. Within a symbol of the end, it means that the file is cut short."""
     return Status.CUT_DATA if position + 32 > 8 * decoder.stream_bytes else otherwise
 
 

@@ -1,4 +1,7 @@
-"""The one matrix product that all block arithmetic is made of. It lives in eight registers."""
+"""The product of two 8x8 matrices, from which all arithmetic on blocks is made.
+
+A result is held as eight vectors, one for each row, so that it can stay in registers.
+"""
 
 from collections.abc import Callable
 

@@ -35,7 +35,7 @@ def read_file(path: Array, offset: int, size: int, buffer: Record, most: int, sp
 
     A negative `size` asks for the whole file. The buffer gets `spare` bytes of room after it.
     """
-    if IS_WINDOWS and not _is_ascii(path):  # It would take the name in a local code page.
+    if IS_WINDOWS and not _is_ascii(path):  # Windows would not read the name as UTF-8.
         return -1
     file = _open(path.ctypes.data, _OPEN_FLAGS)
     if file < 0:

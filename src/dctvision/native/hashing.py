@@ -9,8 +9,6 @@ from dctvision.native.jit import READ_ONLY_BYTES, exported, kernel, small_kernel
 from dctvision.native.vectors import get, load_word
 
 _LOW_HALF = np.uint64(0xFFFFFFFF)
-
-
 _mix = small_kernel(mix)
 
 
@@ -22,13 +20,13 @@ def derive_key(key: np.uint64, number: int) -> np.uint64:
 
 @kernel
 def uniform(key: np.uint64, counter: int) -> float:
-    """Draw number `counter` from [0, 1)."""
+    """The random number in [0, 1) that stands at place `counter` in the sequence of `key`."""
     return float(_mix(key, counter) >> np.uint64(11)) * 2.0**-53
 
 
 @kernel
 def checksum(data: Array, seed: np.uint64) -> np.uint64:
-    """A 64-bit hash that detects change at memory speed. It is not cryptographic.
+    """A 64-bit hash that is as fast as reading memory. It is not cryptographic.
 
     Each word is offset by a key for its position, and its halves are multiplied, as in UMAC's NH.
     The sum has no dependency from word to word, so LLVM vectorises it.

@@ -1,7 +1,8 @@
 """Compiling kernels, once per installation.
 
-A `@kernel` is called only from other kernels. An `@exported` kernel is called from Python, has a
-fixed signature, and is kept in the user's cache together with every kernel that it calls.
+A kernel is a function that Numba compiles to machine code. A `@kernel` is called only from other
+kernels. An `@exported` kernel is called from Python, has a fixed signature, and is kept in the
+user's cache together with every kernel that it calls.
 """
 
 import functools
@@ -26,7 +27,7 @@ from dctvision.base.console import notice
 
 Record = Any  # One element of a structured array; kernels read its fields as attributes.
 int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
-"""Widens an argument. Numba would compile a kernel again for each narrow type and constant."""
+"""Wrap an argument in this, or Numba compiles the kernel again for each narrow type or constant."""
 READ_ONLY_BYTES = numba.types.Array(numba.types.uint8, 1, "C", readonly=True)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -58,12 +59,12 @@ def kernel(function: _Function) -> _Function:
 
 
 def small_kernel(function: _Function) -> _Function:
-    """Like `kernel`, for helpers of inner loops, which must never cost a call."""
+    """Like `kernel`, but always inlined, for the helpers of inner loops."""
     return cast(_Function, numba.njit(forceinline=True, **_INTERNAL)(function))
 
 
 def macro(function: _Function) -> _Function:
-    """Like `kernel`, pasted into the caller before typing. Only a macro can return an array."""
+    """Like `kernel`, but pasted into its caller's code. Only a macro can return an array."""
     return cast(_Function, numba.njit(inline="always", **_INTERNAL)(function))
 
 
@@ -113,7 +114,7 @@ class Exported:
         return str([zlib.crc32(file.read_bytes()) for file in sorted(self._home.rglob("*.nb?"))])
 
     def _is_cached(self) -> bool:
-        # Numba would run a damaged or half-written file as machine code.
+        """Check the cached files too, since Numba would run a damaged one as machine code."""
         seal = self._home / "checksum"
         return seal.exists() and seal.read_bytes() == self._checksum().encode()
 
@@ -156,7 +157,10 @@ def _compile_missing() -> None:
 
 @functools.cache
 def _cache_key() -> bytes:
-    """All that the machine code depends on. Numba itself notices edits to one file only."""
+    """Everything that the machine code depends on.
+
+    Numba's own cache notices edits to a kernel's file, but not to the files of kernels it calls.
+    """
     package = Path(__file__).parents[1]
     files = sorted(file for pattern in _KERNEL_SOURCES for file in package.glob(pattern))
     sources = [(file.name, zlib.crc32(file.read_bytes())) for file in files]

@@ -1,4 +1,4 @@
-"""Scratch memory for kernels, which can use neither NumPy's nor Python's."""
+"""Scratch memory for kernels, which cannot allocate through NumPy or Python."""
 
 import ctypes
 import weakref
@@ -23,7 +23,7 @@ _memmove = c_function("memmove", _long(_long, _long, _long))
 
 
 class Workspace:
-    """Owns zeroed records, and frees their buffers when it goes."""
+    """Owns some zeroed records for kernels to work in, and frees their buffers when deleted."""
 
     def __init__(self, dtype: np.dtype, count: int = 1) -> None:
         raw = np.zeros(count * dtype.itemsize + _ALIGNMENT, np.uint8)
@@ -43,7 +43,7 @@ def _free_buffers(records: Record) -> None:
 
 
 def bytes_of(buffer: Record, size: int) -> memoryview:
-    """In Python, what a kernel left in a buffer. It is valid until a kernel uses that again."""
+    """Read a buffer from Python. The view is valid until a kernel uses that buffer again."""
     address = int(buffer["address"]) + -int(buffer["address"]) % _ALIGNMENT
     return memoryview((ctypes.c_char * int(size)).from_address(address)).cast("B")
 

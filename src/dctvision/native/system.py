@@ -12,7 +12,10 @@ C_LIBRARY = ctypes.CDLL("ucrtbase" if IS_WINDOWS else None)
 
 
 def c_function(name: str, signature: Any, on_windows: str | None = None) -> Any:
-    """Kernels know it by a name of ours, so that cached code finds it in every new process."""
+    """Make a C function callable from kernels.
+
+    It is registered under a fixed name of ours, so that cached code finds it in every new process.
+    """
     function = C_LIBRARY[on_windows or name if IS_WINDOWS else name]
     binding.add_symbol(f"dctvision_{name}", ctypes.cast(function, ctypes.c_void_p).value)
     return types.ExternalFunction(f"dctvision_{name}", signature)

@@ -1,8 +1,8 @@
-"""Explicit SIMD for kernels: a vector type, and a few operations on it.
+"""A vector type for kernels, whose operations work on several numbers at once (SIMD).
 
-They are generic LLVM vectors, so the same code runs on AVX-512, AVX2 and NEON. Loads and stores
-take a contiguous array of any shape and a flat index, with no wrap-around for negative ones.
-Under `NUMBA_BOUNDSCHECK=1` they check their whole range.
+Each number of a vector is called a lane. These are generic LLVM vectors, so the same code runs on
+AVX-512, AVX2 and NEON. Loads and stores take a contiguous array of any shape and a flat index,
+which must not be negative. Under `NUMBA_BOUNDSCHECK=1` they check their whole range.
 """
 
 import operator
@@ -16,7 +16,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from dctvision.native.jit import cpu_features
 
-LANES = 16 if "+avx512f" in cpu_features() else 8  # Floats in the widest vector that pays.
+LANES = 16 if "+avx512f" in cpu_features() else 8  # Floats in the widest vector that is fast.
 
 Vector = Any
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -157,7 +157,7 @@ def splat(_: Any, value: Any, count: Any) -> Any:
 
 @primitive
 def repeat(_: Any, vector: Any, like: Any) -> Any:
-    """(a, b, a, b, ...), as long as `like`. Straight after a load, this costs no instruction."""
+    """Repeat a vector until it is as long as `like`. Straight after a load, this is free."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         unit, times = ir.IntType(32 * vector.count), like.count // vector.count
@@ -201,7 +201,7 @@ def transpose(_: Any, block: Any) -> Any:
 
 @primitive
 def sum_to_eight(_: Any, first: Any, second: Any) -> Any:
-    """Two vectors, each summed over neighbouring lanes down to 8 lanes, end to end."""
+    """Shorten each of two vectors to 8 lanes by adding neighbours, and join the results."""
     group = first.count // 8
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:

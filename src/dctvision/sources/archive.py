@@ -26,14 +26,14 @@ CHUNK_BYTES = 4 << 20
 _FORMAT = b"4 "
 
 Advance = Callable[[int], None]
-"""Told of each further stretch of bytes that has been listed."""
+"""It is called with the number of further bytes that have been listed, to show progress."""
 
 
 class Listing(NamedTuple):
     joined_names: bytes
     """The members' names, each ending in NUL."""
     table: Array
-    """int64, a row per member, for the kind of archive to define."""
+    """int64, with a row for each member. Each kind of archive defines its own columns."""
     packed_records: bytes
     """JSON: null, or the `members` that are images and their `columns`; see `records.py`."""
 
@@ -58,10 +58,10 @@ _UNKEPT: dict[Path, Listing] = {}
 class Archive(Container):
     loads_at_once = 8
     is_folder = True
-    """Whether its members are files, as against rows."""
+    """Whether its members are files. Those of a Parquet file are rows."""
     why_missing = "its archive has no such member."
     table: Array
-    """Its listing's, once that has been asked for."""
+    """The table of its listing. It is set when `listing` is first called."""
 
     def __init__(self, stored: Stored) -> None:
         self.stored, self.location = stored, stored.location
@@ -136,7 +136,10 @@ class RangedArchive(Archive):
 
     @functools.cached_property
     def _chunks(self) -> tuple[Array, Array]:
-        """Where each starts and stops. A chunk is the members that start within one stretch."""
+        """The offsets at which chunks start and stop.
+
+        A chunk holds the members that start within one stretch of `CHUNK_BYTES`.
+        """
         offsets, sizes = self.table[np.argsort(self.table[:, 0]), :2].T
         is_large = sizes > CHUNK_BYTES  # Perhaps a video, which its neighbours should not fetch.
         is_first = np.diff(offsets // CHUNK_BYTES, prepend=-1) != 0

@@ -23,14 +23,14 @@ _LISTINGS_AT_ONCE = REQUESTS_AT_ONCE // 2
 
 
 def archive_suffix(location: str) -> str:
-    """It is empty if the name is not that of an archive."""
+    """The suffix that makes this the name of an archive, or an empty string."""
     return next((suffix for suffix in KINDS if location.lower().endswith(suffix)), "")
 
 
 def open_archives(
     locations: Sequence[str], known: Mapping[str, Stat | None] = {}
 ) -> dict[str, Archive]:
-    """The archives among these locations. A folder may have an archive's name, and is not one."""
+    """Open the archives among these locations. A folder named like an archive is left out."""
     stats = dict(known) | stats_of([each for each in locations if not known.get(each)])
     return {each: _open(each, stat) for each in locations if (stat := stats[each])}
 

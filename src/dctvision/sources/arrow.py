@@ -10,7 +10,7 @@ from dctvision.sources.kinds import has_image_signature
 
 SAMPLE_ROWS = 8
 _USUAL_NAMES = ("image", "img", "jpg", "jpeg", "png", "webp", "image_bytes", "bytes", "content")
-_MOST_NESTED_BYTES = 1000  # A row. More than this is an embedding or a mask, and no text.
+_MOST_NESTED_BYTES = 1000  # Per row. A larger nested value is an embedding or a mask.
 
 
 def image_columns(schema: pa.Schema) -> list[str]:
@@ -24,7 +24,7 @@ def image_columns(schema: pa.Schema) -> list[str]:
 
 
 def holds_images(name: str, sample: pa.ChunkedArray) -> bool:
-    """Whether a column of `image_columns` is not one of hashes or ids, by a few of its rows."""
+    """Judge by a few rows whether a column of bytes holds images, and not hashes or ids."""
     if name.lower() in _USUAL_NAMES or pa.types.is_struct(sample.type):
         return True
     return any(has_image_signature(cell or b"") for cell in sample[:SAMPLE_ROWS].to_pylist())
@@ -46,14 +46,12 @@ def declared_classes(schema: pa.Schema) -> dict[str, list[str]]:
 
 def as_texts(table: pa.Table, classes: dict[str, list[str]]) -> dict[str, list[str]]:
     """Each column as text, with class numbers replaced by their names."""
-    columns = {}
+    columns, most_nested_bytes = {}, _MOST_NESTED_BYTES * len(table)
     for name, column in zip(table.column_names, table.columns, strict=True):
         if name in classes and pa.types.is_integer(column.type):
             known = {None: "", -1: ""} | dict(enumerate(classes[name]))
             columns[name] = [known.get(number, str(number)) for number in column.to_pylist()]
-        elif not pa.types.is_nested(column.type) or column.nbytes <= _MOST_NESTED_BYTES * len(
-            table
-        ):
+        elif not pa.types.is_nested(column.type) or column.nbytes <= most_nested_bytes:
             columns[name] = list(map(as_cell, column.to_pylist()))
     return columns
 

@@ -56,7 +56,7 @@ class Bucket(Store):
         if key := split_url(url)[1]:
             with self._asking(url):
                 found = obstore.head(self._store, key)
-                is_marker = not found["size"] and any(self.entries(url))  # Of a folder.
+                is_marker = not found["size"] and any(self.entries(url))  # Marks a folder.
                 return None if is_marker else _stat(found)
         return None
 
@@ -77,7 +77,7 @@ class Bucket(Store):
 
     @contextmanager
     def _asking(self, url: str) -> Iterator[None]:
-        """If the object is missing, the caller goes on after the block."""
+        """Turn obstore's errors into ours. A missing object just ends the block, with no error."""
         try:
             yield
         except FileNotFoundError:
@@ -106,7 +106,10 @@ class S3(Bucket):
         return S3Store(name, region=_region_of(name), **options)
 
     def _add_profile(self, options: dict[str, Any]) -> str | None:
-        """AWS's own library knows profiles, single sign-on and roles. Returns their endpoint."""
+        """Add credentials from boto3, which knows profiles, single sign-on and roles.
+
+        Returns the profile's endpoint, unless that is AWS itself.
+        """
         import boto3
         from botocore.exceptions import BotoCoreError, ClientError
         from obstore.auth.boto3 import Boto3CredentialProvider

@@ -33,7 +33,7 @@ def joined(parts: list[tuple[list[str], Array]], declared: list[str]) -> Cells:
     starts = np.cumsum([len(declared), *(len(part) for part, _ in parts)])
     codes = np.concatenate([own + start for (_, own), start in zip(parts, starts, strict=False)])
     hashes = np.sort(np.fromiter(map(hash, texts), np.int64, len(texts)))
-    if (hashes[1:] == hashes[:-1]).any():  # A column of ids is spared a dict of a million.
+    if (hashes[1:] == hashes[:-1]).any():  # If all differ, as ids do, no dict is needed.
         texts, places = coded(texts)
         codes = np.array(places)[codes] if places else codes
     return Cells(codes.astype(np.int32), texts, bool(declared))

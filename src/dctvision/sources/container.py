@@ -20,12 +20,12 @@ class Found(NamedTuple):
     members: Array
     """The container's own number for the image, or -1 if it has none of that name."""
     chunks: Array | None = None
-    """If reading is dear: which chunk must be loaded first. Chunks are loaded ahead, in threads."""
+    """Where single reads are slow, the chunk of images that must be loaded to get this one."""
     chunk_bytes: Array | None = None
     """The size of that chunk."""
     spans: Array | None = None
-    """(image, 2): offset and size in the local file `location`, where the bytes lie there as they
-    are, and otherwise zeros. The loader's kernels read these without Python."""
+    """(image, 2): the offset and size of each image that lies uncompressed in the local file
+    `location`, and zeros for the others. The loader's kernels read these without Python."""
 
 
 class Container(ABC):
@@ -35,7 +35,7 @@ class Container(ABC):
 
     @abstractmethod
     def find(self, names: Sequence[str]) -> Found:
-        """Look up images by their locations, less this container's."""
+        """Look up images by their names, which are locations relative to this container."""
 
     @abstractmethod
     def stamps(self, members: Array) -> Array:
@@ -54,6 +54,6 @@ class Container(ABC):
 
 
 def numbers_of(names: Sequence[str], among: Sequence[str]) -> Array:
-    """Each name's place, or -1."""
+    """The place of each name in `among`, or -1."""
     places = dict(zip(among, range(len(among)), strict=True))
     return np.array([places.get(name, -1) for name in names], np.int64)

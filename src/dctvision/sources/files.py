@@ -21,7 +21,7 @@ _MOST_EXPANDED = 100_000
 
 
 class Children(NamedTuple):
-    """The names in a folder, sorted, less hidden ones and the clutter of operating systems."""
+    """The sorted names in a folder, without hidden ones and the clutter of operating systems."""
 
     folders: list[str]
     files: list[str]
@@ -51,10 +51,10 @@ def open_file(location: str) -> BinaryIO:
 
 
 def is_pattern(location: str) -> bool:
-    """A file that really has such a name is not one, though a store is seldom asked."""
+    """Whether a location has wildcards or braces, and is not the real name of a file."""
     path = _path_of(location)
     if is_url(location) and ("*" in path or _BRACES.search(path)):
-        return True  # Many answer that access is refused, when they have no such object.
+        return True  # Stores are not asked, since many refuse access to an object that they lack.
     return bool(_WILDCARD.search(path) or _BRACES.search(path)) and not exists(location)
 
 

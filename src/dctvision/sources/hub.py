@@ -62,7 +62,7 @@ class Hub(Web):
         return part_of(url, reply, known, start, stop)
 
     def _address(self, url: str, api: str, verb: str) -> str:
-        """It is empty above a repository, where there is nothing to list."""
+        """The web address for a request. It is empty for a URL that names no repository."""
         if not (parts := _URL.fullmatch(url)):
             return ""
         revision = quote(unquote(parts["revision"] or "main"), safe="")

@@ -82,7 +82,7 @@ def _leads_back(target: str, way: Parts) -> bool:
 
 
 def _images(tree: Tree, folder: str, entries: Entries) -> list[str]:
-    """Go by a known suffix, so that listing opens no files; otherwise by the first bytes."""
+    """The images in one folder. Only a file with an unknown suffix is opened to find out."""
     names = [name for name in entries.files if not name.startswith(".")]
     images = [f"{folder}/{name}" for name in names if has_image_suffix(name)]
     if len(images) < len(names):
@@ -128,6 +128,6 @@ def _merged(root: str, locations: list[str]) -> Iterator[tuple[Parts, list[str]]
 
 
 def _stem(archive: str) -> str:
-    """Its name without a shard's number. ImageNet comes as a tar per class, named by WordNet."""
+    """An archive's name without its shard number. ImageNet's WordNet ids are kept whole."""
     stem = name_of(archive)[: -len(archive_suffix(archive))]
     return stem if _WORDNET_ID.fullmatch(stem) else _COUNTER.sub("", stem)

@@ -22,11 +22,11 @@ _PLAIN_KEYS = (
 )
 _PLAIN_QUERY = re.compile(rf"(({'|'.join(_PLAIN_KEYS)})=[\w.,%-]*(&|$))+", re.ASCII | re.IGNORECASE)
 MARK = re.compile(r"#[0-9a-f]{16}$")
-"""Stands for a query that may be a secret, and may also be what tells two images apart."""
+"""A hash that replaces a URL's query, which may be a secret but may also tell two images apart."""
 
 SECRETS: dict[str, str] = {}
-"""What was cut from web addresses, for this process's requests alone: the query of each signed
-URL, and under `https://host@` that host's `user:password`."""
+"""The parts that were cut from web addresses, which are sent in requests but never saved or shown.
+It maps a signed URL to its query, and `https://host@` to that host's `user:password`."""
 
 
 def is_url(location: str) -> bool:
@@ -70,9 +70,10 @@ def absolute(location: StrPath) -> str:
 
 
 def real(location: StrPath) -> str:
-    """As `absolute`, with links to folders followed.
+    """Like `absolute`, but links to folders are followed.
 
-    A link to a file keeps its name, which tells its kind: the Hub's cache links each to a hash.
+    A link to a file keeps its own name, because its suffix tells what kind of file it is. In
+    Hugging Face's cache, the target is named only by a hash.
     """
     text = absolute(location)
     if is_url(text):
@@ -82,7 +83,7 @@ def real(location: StrPath) -> str:
 
 
 def nearest(path: str, fits: Callable[[str], bool]) -> str:
-    """A local path if it fits, or else the first above it that does, or else its drive."""
+    """The first of a local path and the folders above it that `fits`, or else the top folder."""
     while not fits(path) and path != os.path.dirname(path):
         path = os.path.dirname(path)
     return path
@@ -106,7 +107,7 @@ def name_of(location: str) -> str:
 
 
 def split_url(url: str) -> tuple[str, str]:
-    """As in `s3://bucket` and `folder/file`."""
+    """Split a URL into its origin and its path, such as `s3://bucket` and `folder/file`."""
     scheme, _, rest = url.partition("://")
     host, _, path = rest.partition("/")
     return f"{scheme}://{host}", path
@@ -122,7 +123,7 @@ def shown(location: StrPath) -> str:
 
 
 def _parted(url: str) -> tuple[str, str, str]:
-    """The URL without its login and its query, and those two."""
+    """Return the URL without its login and query, then the login, and then the query."""
     scheme, _, rest = url.partition("://")
     url, login = f"{scheme.lower()}://{rest}", ""
     if found := _LOGIN.match(url, len(scheme) + 3):

@@ -29,7 +29,7 @@ class Memory(Container):
         return Found(members)
 
     def stamps(self, members: Array) -> Array:
-        """These go by content, which is read once for all the subsets of a data set."""
+        """Hash the bytes themselves. The results are shared by all subsets of a data set."""
         if self._held.stamps is None:
             self._held.stamps = np.zeros(len(self._held) + 1, np.int64)
         known = self._held.stamps
@@ -42,9 +42,9 @@ class Memory(Container):
 
 
 class LocalFiles(Container):
-    """When every row is one of these, the plain `Source` reads them instead.
+    """Local files among rows of other kinds. If all rows are local files, `Source` is used.
 
-    They have no one place, so their names are whole paths.
+    They share no folder, so their names are whole paths.
     """
 
     location = ""

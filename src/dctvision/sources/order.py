@@ -1,9 +1,9 @@
 """A random order for rows that are read a chunk at a time, such as a Parquet row group.
 
-The chunks are shuffled and dealt to lanes. Each lane shuffles its rows within a sliding window, and
-the lanes take turns to give a row. A batch thus draws on many chunks, only a window's worth of them
-is open at once, and each is read once. With 2, 4, ... 64 ranks that take every second, fourth, ...
-row, each rank has lanes of its own, and so reads chunks of its own.
+The chunks are shuffled and dealt out to several queues, called lanes. Each lane shuffles its rows
+within a sliding window, and the lanes take turns to give a row. A batch thus draws on many chunks,
+yet only a window's worth of chunks is in memory at once, and each is read once. If 2, 4, ... or 64
+ranks take the rows in turn, each rank has lanes of its own, and so reads chunks of its own.
 """
 
 import numpy as np

@@ -22,7 +22,7 @@ _CHECK_SECONDS = 1.0
 
 
 class PackedSource(Source):
-    """`parts` has each container, the rows that lie in it, and what it found for them."""
+    """Reads rows from containers. `parts` gives each container, its rows, and what it found."""
 
     def __init__(self, paths: Paths, parts: list[tuple[Container, Array, Found]]) -> None:
         super().__init__(paths)
@@ -37,10 +37,8 @@ class PackedSource(Source):
             exists = found.members >= 0
             if found.spans is not None:
                 fit = exists & (found.spans[:, 1] <= MAX_FILE_BYTES)
-                self._places[rows[fit], 0], self._places[rows[fit], 1:] = (
-                    len(names),
-                    found.spans[fit],
-                )
+                self._places[rows[fit], 0] = len(names)
+                self._places[rows[fit], 1:] = found.spans[fit]
                 names += os.fsencode(container.location) + b"\0"
             if found.chunks is not None and found.chunk_bytes is not None:
                 own, first, at = np.unique(found.chunks[exists], True, True)
@@ -129,7 +127,7 @@ class PackedSource(Source):
         return piece
 
     def _check(self, rows: Array) -> None:
-        """A kernel would read a rewritten archive at the old offsets, and not know it."""
+        """Refuse an archive that has changed, since a kernel would read it at the old offsets."""
         owners, now = self._owners[rows], time.time()
         for owner in set(owners[self._checked[owners] < now - _CHECK_SECONDS].tolist()):
             self._containers[owner].check()

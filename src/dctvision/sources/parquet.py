@@ -21,12 +21,15 @@ from dctvision.sources.stored import Piece, Stored, content_of
 
 _MOST_GROUP_BYTES = 2_000_000_000
 _LENGTH_BYTES = 4  # Before each value.
-_SURELY_IMAGE_BYTES = 200  # A row. Less than this may be a hash, or nothing.
+_SURELY_IMAGE_BYTES = 200  # Per row. A smaller column may hold hashes, or nothing.
 
 
 class Parquet(Archive):
-    """Its listing has no names. Its table has each image's offset and size where those are known,
-    and otherwise each row group's number of rows, bytes and image column."""
+    """A Parquet file, whose listing has no names and a table of one of two kinds.
+
+    If the images can be read in place, the table has each one's offset and size. Otherwise it has a
+    row for each row group: its number of rows, its bytes, and the place of the image column.
+    """
 
     is_folder = False
     why_missing = "its Parquet file has no such row."
@@ -65,7 +68,7 @@ class Parquet(Archive):
         return Listing.of([], groups if spans is None else spans, records)
 
     def _spans(self, file: pq.ParquetFile, place: int, advance: Advance) -> Array | None:
-        """Where each image lies, found by looking for what pyarrow reads in the file's bytes."""
+        """Find each image's offset and size, by searching the file for the bytes pyarrow reads."""
         columns, spans = [column for _, column in _groups(file, place)], []
         if not columns or any(
             c.compression != "UNCOMPRESSED" or c.has_dictionary_page for c in columns
@@ -79,19 +82,15 @@ class Parquet(Archive):
             for cell in _images_in(file, group, place):
                 image = cell.as_buffer() if cell.is_valid else b""
                 at += _LENGTH_BYTES
-                at = (
-                    at if raw.startswith(image, at) else raw.find(image, at)
-                )  # Past a page's header.
+                if not raw.startswith(image, at):  # A page's header lies in between.
+                    at = raw.find(image, at)
                 if at < 0 or not cell.is_valid:
                     return None
                 spans.append((start + at, len(image)))
                 at += len(image)
             advance(size)
-        return (
-            np.array(spans, np.int64).reshape(-1, 2)
-            if len(spans) == file.metadata.num_rows
-            else None
-        )
+        is_whole = len(spans) == file.metadata.num_rows
+        return np.array(spans, np.int64).reshape(-1, 2) if is_whole else None
 
     def find(self, names: Sequence[str]) -> Found:
         rows = np.array([int(n) if n.isdecimal() and len(n) < 18 else -1 for n in names], np.int64)
@@ -140,7 +139,7 @@ class Parquet(Archive):
 
 
 def _image_place(file: pq.ParquetFile) -> int | None:
-    """Which of the file's leaf columns holds the images' bytes: the largest that may."""
+    """The number of the leaf column with the images: the largest of those that could be it."""
     schema, leaves = file.schema_arrow, [column.path for column in file.schema]
     sizes = {}
     for name in arrow.image_columns(schema):

@@ -33,7 +33,7 @@ class Paths:
     """A folder that holds them all, or nothing if they lie in several stores."""
     held: Held = field(default_factory=Held)
     versions: dict[str, str] = field(default_factory=dict)
-    """Of each shard that the rows' columns were read from. Its images must be of that version."""
+    """The version of each shard when its labels were read. Its images must come from the same."""
     memo: dict[str, Any] = field(default_factory=dict, repr=False)
     """What has been worked out for these rows. It is not pickled."""
     shared_memo: dict[str, Any] = field(default_factory=dict, repr=False)

@@ -19,7 +19,7 @@ _SPENT_BYTES = 64 << 20  # The loader may come back for a row that it could not 
 
 
 class _Pass:
-    """One announced order of rows."""
+    """The progress of one pass, whose order of rows was announced through `reading`."""
 
     def __init__(self, rows: Array, chunk_of: Array, chunk_count: int, threads: int) -> None:
         rows = rows[chunk_of[rows] >= 0]
@@ -34,7 +34,9 @@ class _Pass:
 
 
 class Prefetcher:
-    """`chunk_of` gives each row's chunk or -1, and `sizes` each chunk's bytes.
+    """Loads chunks in threads, in the order in which announced rows will need them.
+
+    `chunk_of` gives each row's chunk or -1, and `sizes` gives each chunk's bytes.
 
     Rows that were not announced are served too, but each may wait for a whole chunk.
     """
@@ -73,7 +75,7 @@ class Prefetcher:
         chunk = int(self._chunk_of[row])
         with self._lock:
             loading = self._needed.take(chunk) or self._spent.take(chunk)
-            if is_ours := loading is None or loading.cancel():  # Why wait for its turn?
+            if is_ours := loading is None or loading.cancel():  # If only queued, load it now.
                 loading = Future()
                 loading.set_running_or_notify_cancel()
             assert loading
@@ -135,7 +137,7 @@ class Prefetcher:
 
 
 class _Shelf:
-    """Chunks, from the least recently used."""
+    """Chunks that are loaded or loading, in order from the least recently used."""
 
     def __init__(self, weights: Array) -> None:
         self._weights, self._bytes = weights, 0

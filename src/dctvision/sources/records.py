@@ -65,26 +65,18 @@ def hugging_face_records(dataset: Any) -> Records:
     builder = _Builder()
     parts = dataset if isinstance(dataset, dict) else {getattr(dataset, "split", None): dataset}
     for split, part in parts.items():
-        if not hasattr(part, "__len__"):
-            raise InputError(
-                "A streaming data set cannot be shuffled or split. Pass its address instead, as in"
-                " hf://datasets/OWNER/NAME."
-            )
         schema = part.features.arrow_schema
         sample = part.with_format("arrow")[: arrow.SAMPLE_ROWS]
-        names = (
-            name for name in arrow.image_columns(schema) if arrow.holds_images(name, sample[name])
-        )
-        if (name := next(names, None)) is None:
+        names = [n for n in arrow.image_columns(schema) if arrow.holds_images(n, sample[n])]
+        if not names:
             raise InputError(
                 f"The data set has no column of images, only {', '.join(schema.names)}."
             )
         images, columns, classes = [], dict[str, list[str]](), arrow.declared_classes(schema)
         texts = arrow.text_columns(schema)
         for table in part.with_format("arrow").iter(_ARROW_ROWS):
-            images += [
-                absolute(i) if isinstance(i, str) else i for i in arrow.images_of(table[name])
-            ]
+            found = arrow.images_of(table[names[0]])
+            images += [absolute(each) if isinstance(each, str) else each for each in found]
             for key, cells in arrow.as_texts(table.select(texts), classes).items():
                 columns.setdefault(key, []).extend(cells)
         whole = {key: coded(cells) for key, cells in columns.items() if len(cells) == len(images)}

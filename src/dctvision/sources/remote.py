@@ -33,7 +33,10 @@ class Remote(Stored):
         self._name = f"{stamp_of(self.key) % 2**64:x}"
 
     def piece(self, start: int, stop: int, is_for_now: bool = False) -> Piece:
-        """What has been fetched and kept is let go of in memory, unless it `is_for_now`."""
+        """Fetch a range, and keep it in the cache if there is room.
+
+        What was kept comes back as a span of its file, to save memory, unless it `is_for_now`.
+        """
         if found := self._kept(start, stop):
             return found
         if not self.stat.has_ranges and stop - start < self.stat.size:
@@ -55,7 +58,7 @@ class Remote(Stored):
         return _RemoteFile(self, keeps or not self.stat.has_ranges)  # type: ignore[return-value]
 
     def open_to_scan(self) -> io.RawIOBase:
-        """Every byte will be read, so all are kept if they fit, and the first epoch needs none."""
+        """Download the whole object if the cache has room, so that the first epoch need not."""
         size = self.stat.size
         if not self.stat.has_ranges:
             self._whole_without_ranges()
@@ -129,7 +132,7 @@ def stored_at(location: str, stat: Stat) -> Stored:
 
 
 class _RemoteFile(io.RawIOBase):
-    """Each read is one request of at least `least` bytes, unless the last one covers it."""
+    """An object as a file. A read requests `least` bytes or more, unless it already has them."""
 
     def __init__(self, remote: Remote, keeps: bool, least: int = 0) -> None:
         self._remote, self._keeps, self._least = remote, keeps, least

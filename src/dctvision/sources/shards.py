@@ -24,7 +24,7 @@ class Shards(NamedTuple):
     root: str
     archives: list[Archive]
     strays: int = 0
-    """The loose images beside them."""
+    """How many loose images lie beside them."""
 
 
 def find_shards(location: str | Sequence[str]) -> Shards:
@@ -56,7 +56,7 @@ def find_shards(location: str | Sequence[str]) -> Shards:
 
 
 def _open(files: dict[str, Stat | None]) -> list[Archive]:
-    """A compressed tar among plain ones stays, to be refused: leaving it out would lose data."""
+    """Open the shards. A compressed tar among plain ones is included, so that it is refused."""
     stems = {file[:-4] for file in files if archive_suffix(file) == ".tar"}
 
     def is_shard(file: str) -> bool:

@@ -39,14 +39,14 @@ class Entries(NamedTuple):
 
 
 class Store(ABC):
-    """A kind of URL. Failures that outlast the retries are raised as `InputError`."""
+    """A server of files. Failures that outlast the retries are raised as `InputError`."""
 
     lists_stats = True
     """Whether `entries` tells the sizes and versions of files."""
 
     @abstractmethod
     def stat(self, url: str) -> Stat | None:
-        """None if there is no such object."""
+        """An object's size and version, or None if there is no such object."""
 
     @abstractmethod
     def entries(self, url: str) -> Entries:
@@ -54,7 +54,7 @@ class Store(ABC):
 
     @abstractmethod
     def read(self, url: str, known: Stat, start: int, stop: int) -> memoryview:
-        """A range of the version that is `known`."""
+        """Read a range of bytes, or raise an error if the object's version is no longer `known`."""
 
 
 def local_stat(path: str) -> Stat | None:
@@ -75,9 +75,10 @@ def timeout_seconds() -> float:
 def at_once(
     work: Callable[[T], U], items: Sequence[T], threads: int, wait: bool = False
 ) -> Iterator[U]:
-    """`map` in threads, for work that waits. After a failure, nothing more is started.
+    """Like `map`, but in threads, for work that mostly waits.
 
-    What is under way by then is left to end by itself, unless the caller must `wait` for it.
+    After a failure nothing more is started. Work that has begun is waited for only if `wait` is
+    set.
     """
     if threads < 2 or len(items) < 2:
         yield from map(work, items)
@@ -100,7 +101,7 @@ def refused(url: str, advice: str) -> RefusedError:
 
 
 def failed(url: str, status: int | None, timed_out: bool) -> InputError:
-    """A library's own text is never passed on, as it may quote a signature or a key."""
+    """The error for a failed request. It omits the library's text, which may quote a secret."""
     cause = "the connection failed"
     if status:
         cause = f"the store answered with status {status}"

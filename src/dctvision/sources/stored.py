@@ -32,7 +32,7 @@ def size_of(piece: Piece) -> int:
 
 
 def content_of(piece: Piece) -> bytes:
-    """Raises `OSError` if the file has gone or is short, as may happen to any in the cache."""
+    """Read a piece. Raises `OSError` if its file is gone or short, as a cached one may be."""
     if not isinstance(piece, Span):
         return bytes(piece)
     with open(piece.path, "rb") as file:
@@ -62,11 +62,11 @@ class Stored:
         return Span(self.location, start, stop - start)
 
     def open(self, keeps: bool = True) -> BinaryIO:
-        """For a few large reads. Unless it `keeps` them, none of them goes in the cache."""
+        """Open it for a few large reads. `keeps` says whether a store's bytes go in the cache."""
         return open(self.location, "rb", buffering=0)
 
     def open_to_scan(self) -> io.RawIOBase:
-        """For many small reads, from the start to the end."""
+        """Open it for many small reads, from the start to the end."""
         return io.FileIO(self.location)
 
     def check(self) -> None:

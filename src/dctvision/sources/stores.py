@@ -37,7 +37,7 @@ def store_of(url: str) -> Store:
 
 
 def stat_of(location: str) -> Stat | None:
-    """None if no file is stored there. It does not look inside archives."""
+    """A file's size and version, or None if there is none. It does not look inside archives."""
     return store_of(location).stat(location) if is_url(location) else local_stat(location)
 
 

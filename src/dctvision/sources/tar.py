@@ -88,7 +88,7 @@ class CompressedTar(Tar):
 
 
 class _Bounded(io.BufferedReader):
-    """A damaged header may claim to go on for gigabytes."""
+    """A reader that refuses huge reads, since a damaged header may claim to be gigabytes long."""
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or not 0 <= size <= _MOST_READ_BYTES:

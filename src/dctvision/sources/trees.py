@@ -27,7 +27,7 @@ class Tree(ABC):
 
     @abstractmethod
     def entries(self, folder: str) -> Entries:
-        """It is empty if there is no such folder."""
+        """What a folder holds directly, which is nothing if there is no such folder."""
 
     @abstractmethod
     def is_file(self, location: str) -> bool: ...
@@ -70,7 +70,10 @@ class Disk(Tree):
 
 
 class StoreTree(Tree):
-    """With narrow rights, a store refuses to list an object or to look up a prefix."""
+    """The folders of a store.
+
+    A store may refuse to list a file or to look up a folder, so a refusal is checked the other way.
+    """
 
     lists_at_once = REQUESTS_AT_ONCE
 
@@ -94,7 +97,7 @@ class StoreTree(Tree):
         return io.BufferedReader(self._open(file), _BUFFER_BYTES)  # type: ignore[type-var]
 
     def start_of(self, file: str) -> bytes:
-        """Each costs two requests, so a name with any suffix at all is taken at its word."""
+        """This costs two requests, so it is done only for names without any suffix."""
         if "." in file.rpartition("/")[2] or not (stat := stat_of(file)) or not stat.size:
             return b""
         return bytes(store_of(file).read(file, stat, 0, min(SIGNATURE_BYTES, stat.size)))
@@ -178,6 +181,8 @@ def tree_at(location: str) -> Tree:
 
 
 class _Keyed:
+    """Makes two openings of the same version of an archive equal, for `lru_cache`."""
+
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
 

@@ -98,7 +98,7 @@ class Web(Store):
         check: bool = True,
         **options: Any,
     ) -> urllib3.BaseHTTPResponse:
-        """Errors name `url`. Credentials go to this origin alone, also after a redirect."""
+        """Request `address`, and name `url` in errors. Only this origin is sent the login."""
         is_ours = address.startswith(f"{self._origin}/")
         headers = (headers or {}) | (self._credentials() if is_ours else {})
         try:
@@ -155,7 +155,7 @@ def _address(url: str) -> str:
 
 
 def _readable(link: str) -> str:
-    """A name without its escapes, but for those that `_address` could not put back."""
+    """Undo a link's percent escapes, except those that `_address` could not put back."""
     return re.sub("%(?=[0-9a-fA-F]{2})|[?]", lambda mark: quote(mark[0]), unquote(link))
 
 

@@ -1,4 +1,7 @@
-"""WebDataset's convention: the members of a tar that share a key are one sample."""
+"""WebDataset's convention: the members of a tar that share a key are one sample.
+
+In `7.jpg` and `7.cls` the key is `7`. The files of text beside an image are called sidecars.
+"""
 
 import json
 import re
@@ -43,7 +46,7 @@ def _stem(name: str) -> str:
 
 
 def _key(name: str, partners: Container[str]) -> str:
-    """A member's name less its suffix, and less its role too unless that finds it a partner."""
+    """A member's name without its suffix. If no partner has that name, its role is dropped too."""
     stem = _stem(name)
     return stem if stem in partners else _ROLE.sub("", stem)
 

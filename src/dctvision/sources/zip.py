@@ -61,7 +61,7 @@ class Zip(RangedArchive):
         return self._unpack(member, None, size)
 
     def _unpack(self, member: int, chunk: tuple[int, Piece] | None, most: int) -> bytes:
-        """A `ZipFile` holds the whole directory in memory, so its reader of members works alone."""
+        """Inflate one member without a `ZipFile`, which would hold the whole directory."""
         packed, info = content_of(super().piece(member, chunk)), zipfile.ZipInfo()
         facts = self.table[member, 2:].tolist()
         info.compress_type, info.compress_size, info.file_size, info.CRC = facts
@@ -82,7 +82,7 @@ class Zip(RangedArchive):
             raise InputError(f"{self.location}: {member.filename} is {how}. Unpack the archive.")
         start, packed = member.header_offset, member.compress_size
         if not 0 <= start <= end - packed or end > self.stored.stat.size or member.file_size >> 63:
-            raise zipfile.BadZipFile  # Members that overlap are how a small zip inflates vastly.
+            raise zipfile.BadZipFile  # Zip bombs are made of members that overlap.
         rest = packed, member.file_size, member.CRC
         if member.compress_type == zipfile.ZIP_STORED and not self.stored.is_remote:
             with archive.open(member):  # It reads the member's header, and no further.

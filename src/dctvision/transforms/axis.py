@@ -1,7 +1,8 @@
 """The linear operator that crops, resizes and mirrors one axis of one plane.
 
-It is (DCT) (resampling) (inverse DCT), multiplied out. That is banded: an output block depends on
-a short run of source blocks, through one 8x8 matrix each. Without the last DCT, it gives pixels.
+It does the work of an inverse DCT, a resampling and a DCT in one step, since their matrices are
+multiplied together beforehand. Most of that product is zero: an output block depends only on a
+short run of source blocks, through one 8x8 matrix each. To give pixels, the last DCT is left out.
 """
 
 import math
@@ -81,7 +82,7 @@ def build_operator(axis: Record) -> None:
     is_subband = axis.filter == SUBBAND
     axis.kept = 8 if is_subband else 2 * math.ceil(min(4 * margin / source_per_output, 4))
     if margin == _LUMA_MARGIN and source_per_output < 12 and (axis.to_pixels or axis.is_large):
-        axis.kept = max(axis.kept, 4)  # With two, a page of print gets 33 dB, and with four 53.
+        axis.kept = max(axis.kept, 4)  # A page of print has a PSNR of 33 dB with 2, and 53 with 4.
     axis.reach = int((axis.block_px * scale + 2 * _support(axis) + 6) * density / 8) + 2
     runs, weights = runs_of(axis), weights_of(axis)
     taps = reserve(axis.taps, 64 * axis.reach, np.float32)
@@ -137,7 +138,9 @@ def _weight(axis: Record, support: float, distance: float) -> float:
 
 @kernel
 def _filter_taps(axis: Record, block: int, taps: Array) -> tuple[int, int]:
-    """Fill (source sample, output frequency) as Pillow's resize does. Return the run.
+    """Fill `taps` with each source sample's weight in each frequency of one output block.
+
+    The weights are those of Pillow's resize. Returns the range of source blocks that have any.
 
     Output pixels whose centres lie outside the picture get nothing, which makes them mid-grey.
     """
@@ -172,7 +175,10 @@ def _filter_taps(axis: Record, block: int, taps: Array) -> tuple[int, int]:
 
 @kernel
 def _subband_taps(axis: Record, block: int, taps: Array) -> tuple[int, int]:
-    """The same for the sub-band resize: both sides' cosines, summed over their common fine grid.
+    """Like `_filter_taps`, for the paper's sub-band resize.
+
+    The cosines of the source and of the output are multiplied and summed on a grid fine enough for
+    both.
 
     Samples outside the plane count as zero.
     """

@@ -20,7 +20,7 @@ CROP = np.dtype(
         ("center", np.float64),
         ("area", np.float64, 2),
         ("ratio", np.float64, 2),
-        ("box", np.float64, 4),  # Replaces all the above, unless its width is zero.
+        ("box", np.float64, 4),  # A fixed box to use instead, unless its width is zero.
     ],
     align=True,
 )
@@ -140,7 +140,7 @@ def _in_pixels(left: int, top: int, cols: int, rows: int) -> Box:
 
 @kernel
 def _snap(side: int, available: int, target: int) -> int:
-    """The nearest side that an even divisor or a multiple of `target` allows."""
+    """Round a side to an even divisor of `target`, or to a multiple that is `available`."""
     if side > target:
         multiple = target * round(side / target)
         return multiple - target if multiple > available else multiple

@@ -23,11 +23,12 @@ STEP = np.dtype(
         ("probability", np.float64),
         ("signed", np.bool_),
         ("is_joined", np.bool_),
-        ("family", np.int64),  # Once a family of 1 or 2 is drawn, those in `rules_out` are not.
-        ("rules_out", np.int64),
+        ("family", np.int64),  # A bit. It is 0 for a step that nothing rules out.
+        ("rules_out", np.int64),  # The families that cannot be drawn after this step.
     ],
     align=True,
 )
+# Each is (family, rules_out). A picture is not both made grey and changed in colour.
 _GREY, _COLORFUL = (1, 3), (2, 1)
 _EXCLUSIONS = {"grayscale": _GREY} | dict.fromkeys(
     ["color", "autosaturation", "chroma-drop"], _COLORFUL

@@ -1,4 +1,4 @@
-"""Render: from an open picture and its plans to tiles or pixels. It draws no random number.
+"""Rendering: from an open picture and its plans to tiles or pixels. Nothing here is random.
 
 The region that any view needs is decoded once, a band of MCU rows at a time, and each band is at
 once resized horizontally for every view. So memory does not grow with the picture's area.
@@ -37,7 +37,7 @@ _BLOCKS_WORTH_A_TABLE = 2000
 
 
 class Renderer:
-    """Renders for Python, with scratch memory that belongs to one thread."""
+    """Lets Python call `render_views`. It has scratch memory, so each thread needs its own."""
 
     def __init__(self) -> None:
         self._canvas, self._resizers = Workspace(CANVAS), Workspace(RESIZER)
@@ -89,6 +89,7 @@ def render_views(
 
 @kernel
 def _decode_region(decoder: Record, resizers: Array) -> bool:
+    """Decode the MCUs that any view needs, and give them each view's horizontal resize."""
     frame = decoder.frame
     top, left, bottom, right = frame.mcu_rows, frame.mcu_cols, 0, 0
     for view in range(resizers.size):
@@ -99,9 +100,8 @@ def _decode_region(decoder: Record, resizers: Array) -> bool:
             left, right = min(left, x.first // x.sampling), max(right, ceil_div(x.end, x.sampling))
     begin_region(decoder, bottom, right)
     for c in range(frame.components):
-        if (bottom - top) * (right - left) * frame.across[c] * frame.down[
-            c
-        ] > _BLOCKS_WORTH_A_TABLE:
+        blocks = (bottom - top) * (right - left) * frame.across[c] * frame.down[c]
+        if blocks > _BLOCKS_WORTH_A_TABLE:
             _keep_what_is_read(decoder, resizers, c)
     most_rows = max(_BAND_BYTES // (128 * frame.mcu_blocks * (right - left)), _MIN_BAND_ROWS)
     band_rows = ceil_div(bottom - top, ceil_div(bottom - top, most_rows))
@@ -118,6 +118,7 @@ def _decode_region(decoder: Record, resizers: Array) -> bool:
 
 @kernel
 def _keep_what_is_read(decoder: Record, resizers: Array, c: int) -> None:
+    """Let the decoder skip the high frequencies of component `c` that no view reads."""
     rows = cols = 0
     for view in range(resizers.size):
         plane = resizers[view].planes[operators_of(decoder.frame, c)]
@@ -129,7 +130,7 @@ def _keep_what_is_read(decoder: Record, resizers: Array, c: int) -> None:
 def _finish(
     frame: Record, plan: Record, kernels: Array, output: int, resizer: Record, canvas: Record
 ) -> None:
-    """The vertical pass, and then the plan's operations."""
+    """Give one view its vertical resize, and then apply its plan's operations."""
     canvas.address, canvas.height, canvas.width = output, plan.height, plan.width
     canvas.rows, canvas.cols = plan.height // TILE_PX, plan.width // TILE_PX
     if plan.to_pixels:

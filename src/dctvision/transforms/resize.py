@@ -94,14 +94,18 @@ def operators_of(frame: Record, c: int) -> int:
 
 @macro
 def _narrowed_of(operators: Record, plane: Record) -> Array:
-    """Between the passes: (chunk of `LANES` columns, source row < kept, lane), with a margin."""
+    """The result of the horizontal pass, which the vertical pass reads.
+
+    Its axes are (chunk of `LANES` columns, source row, lane), and each chunk has a margin. Each row
+    of source blocks gives one row for every frequency that is kept.
+    """
     chunks = 16 // LANES * ceil_div(operators.x.blocks, 2)
     return reserve(plane.narrowed, chunks * _chunk_size(operators.y), np.float32)
 
 
 @small_kernel
 def _chunk_size(y: Record) -> int:
-    return int(((y.end - y.first) * y.kept + 9 | 1) * LANES)  # Odd, to spread over cache sets.
+    return int(((y.end - y.first) * y.kept + 9 | 1) * LANES)  # Odd, to avoid cache conflicts.
 
 
 @kernel
@@ -206,7 +210,7 @@ def resize_to_tiles(resizer: Record, frame: Record, canvas: Record) -> None:
 
 @kernel
 def resize_to_pixels(resizer: Record, frame: Record, canvas: Record) -> None:
-    """The same for pixels, with the conversion to RGB after every eight rows."""
+    """The vertical pass for pixels, which converts to RGB after every eight rows."""
     pixels, luma = pixels_of(canvas), resizer.planes[0]
     height, width = luma.y.output_px, luma.x.output_px
     stride = ceil_div(width, LANES) * LANES
@@ -227,7 +231,7 @@ def resize_to_pixels(resizer: Record, frame: Record, canvas: Record) -> None:
 
 @small_kernel
 def _convert(strip: Array, source: int, stride: int, pixels: Array, at: int, plane: int) -> None:
-    """One line to RGB. Its last vector may run on into the next line, which is written later."""
+    """Convert a line to RGB. The last vector may spill into the next line, written later."""
     for col in range(0, stride, LANES):
         y = load(strip, source + col, LANES) + splat(128.0, LANES)
         cb = load(strip, source + 8 * stride + col, LANES)

@@ -1,4 +1,4 @@
-"""Declaring an operation: one kernel, which both the loader and a batch function call."""
+"""Declaring an augmentation. Its one kernel serves both the loader and calls on a batch."""
 
 from collections.abc import Callable
 from typing import Any

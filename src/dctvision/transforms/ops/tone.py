@@ -1,4 +1,4 @@
-"""Operations on brightness. Most of the paper's touch only DC, which is 8 x a block's mean."""
+"""Operations on brightness. Most of the paper's change only DC, which is 8 x a block's mean."""
 
 import numpy as np
 

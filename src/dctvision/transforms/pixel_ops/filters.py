@@ -18,7 +18,7 @@ from dctvision.transforms.ops.warp import blur_samples, gaussian
 
 @on_pixels(ops.sharpness, ops.midfreq, ops.freq_enhance)
 def sharpness(canvas: Record, amount: float) -> None:
-    """Move away from Pillow's smoothed picture, which counts a pixel 5 times and 8 neighbours."""
+    """Move away from Pillow's smoothed picture, which weighs a pixel 5 and each neighbour 1."""
     pixels, height, width = pixels_of(canvas), canvas.height, canvas.width
     source = reserve(canvas.before, pixels.size, np.uint8)
     copy(pixels, source)
@@ -54,7 +54,7 @@ def blur(canvas: Record, amount: float) -> None:
 
 @on_pixels(ops.jpeg_quality)
 def jpeg_quality(canvas: Record, amount: float) -> None:
-    """As a JPEG with full-size chroma would come back."""
+    """Lose what saving as a JPEG of this quality would, with chroma at full size."""
     steps, blocks = reserve(canvas.spare, 192, np.float32), reserve(canvas.before, 192, np.float32)
     for k in range(192):
         steps[k] = quantisation_step(round(amount), k % 64, k >= 64)

@@ -1,4 +1,4 @@
-"""Turning a manifest's cells into locations, as they are typed."""
+"""Turning the paths in a manifest, as people type them, into locations."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ def names_image(cell: str) -> bool:
 
 
 def plain(cell: str) -> str:
-    """A path as Windows users and spreadsheets leave it, made usable."""
+    """Remove the spaces and backslashes that spreadsheets and Windows leave in a path."""
     return cell.strip().replace("\\", "/")
 
 
@@ -39,7 +39,7 @@ def resolve_all(folder: str, cells: Sequence[str]) -> Paths:
 
 
 def _resolve_chunk(folder: str, cells: Sequence[str]) -> Sequence[str]:
-    """Nearly all cells need no cleaning, and a few searches through many at once show that."""
+    """Resolve many cells. A few searches of their joined text show if any needs cleaning."""
     text, start = "\0" + "\0".join(cells) + "\0", folder.rstrip("/") + "/"
     urls = text.count("://")
     marks = _IRREGULAR + _IRREGULAR_IN_URLS * bool(urls or is_url(folder))
