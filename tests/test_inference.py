@@ -58,6 +58,15 @@ def test_bytes_files_and_folders_keep_their_order(run, tree, monkeypatch):
     assert len(dv.predict(run, ".")) == 96
 
 
+def test_a_missing_folder_is_not_taken_for_an_unreadable_image(run, tmp_path, capsys):
+    gone = str(tmp_path / "gone")
+    for paths in (gone, [b"no", f"{gone}/"]):
+        with pytest.raises(dv.InputError, match="gone"):
+            dv.predict(run, paths)
+    assert main(["predict", str(run), gone]) == 1 and not capsys.readouterr().out
+    assert dv.predict(run, [gone])[0].error and dv.predict(run, f"{gone}.jpg")[0].error
+
+
 def test_predictions_come_before_the_last_image_is_seen(run, data, small_blocks, monkeypatch):
     batches, autocast = [], Machine.autocast
     monkeypatch.setattr(Machine, "autocast", lambda self: batches.append(1) or autocast(self))
@@ -143,7 +152,7 @@ def test_embed_needs_images_but_no_labels(run, data, expected):
 
 def test_embed_keeps_the_users_csv(run, data, tmp_path):
     mine = save(tmp_path / "labels.csv", b"path,label\n")
-    with pytest.raises(dv.InputError, match="in the way"):
+    with pytest.raises(dv.InputError, match=r"labels\.csv already exists"):
         dv.embed(data, tmp_path / "labels.npy", model=run, overwrite=True)
     assert mine.read_bytes() == b"path,label\n"
 

@@ -9,11 +9,12 @@ import pytest
 import torch
 from helpers import QUICK, TINY
 from scipy.special import softmax
-from shortcut_data import Planted
+from shortcut_data import WIDTH, Planted
 from sklearn.linear_model import LogisticRegression
 from torch.nn.functional import cross_entropy
 
 import dctvision as dv
+from dctvision.data.table import Column
 from dctvision.settings.methods import (
     METHOD_NAMES,
     SOLVED_METHODS,
@@ -204,3 +205,25 @@ def test_an_old_run_opens_with_another_methods_option(tmp_path):
     saved["settings"]["cnbb_alpha"] = 7
     (run / "settings.json").write_text(json.dumps(saved))
     assert dv.load_model(run).classes == ["cat", "dog", "eel"]
+
+
+@pytest.mark.parametrize("name", ["erm", "auto", "rebalance"])
+def test_the_penalty_is_chosen_on_other_patients(data, name):
+    """Each patient has ten like images and a random label, which a head could only memorise."""
+    planted, patients = Planted(data, 200), np.arange(200) // 10
+    planted.features = np.random.default_rng(0).normal(size=(20, WIDTH)).astype("f4")[patients]
+    column = Column(patients, [str(number) for number in range(20)])
+    known = planted.data.with_column("context", None).with_column("patient", column)
+    by_patient, by_image = (
+        planted.fit(name, known, keep_together=columns).method.account["penalty"]
+        for columns in ([], ["none"])
+    )
+    assert by_patient >= 30 * by_image
+
+
+def test_a_class_of_one_patient_is_still_cross_validated(data):
+    patients = Column(np.array([0, 0, 1, 1, 2, 2, 2]), ["a", "b", "c"])
+    labels = Column(np.array([0, 0, 0, 0, 1, 1, 1]), ["cat", "dog"])
+    few = data.subset(np.arange(7)).with_column("label", labels).with_column("patient", patients)
+    units = METHODS["erm"](TrainSettings(), few).units(np.arange(7))
+    assert np.unique(units, return_counts=True)[1].tolist() == [2, 2, 1, 1, 1]

@@ -26,7 +26,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import dctvision as dv
 from dctvision.models.embeddings import positions
 from dctvision.models.export import export_timm
-from dctvision.models.export_onnx import export_onnx, refuse_foreign
+from dctvision.models.export_onnx import export_onnx, is_onnx_export
 from dctvision.models.opening import open_model
 from dctvision.models.transformers import make_embedding
 
@@ -254,7 +254,7 @@ def test_an_export_replaces_only_an_export(format, run, tmp_path):
             dv.export(ours, ours, overwrite=True)
         dv.export(run, ours, overwrite=True)
     else:
-        refuse_foreign(ours)
+        assert is_onnx_export(ours)
 
 
 @pytest.mark.parametrize("name", ["jpeg_ti", "rgb_swinv2_t", "dct_resnet50_24", "nico_convnet"])

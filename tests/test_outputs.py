@@ -4,14 +4,16 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import QUICK, TINY, save
+from helpers import QUICK, TINY, encode, picture, save
 from pageless import blank_pages  # noqa: F401
 
 import dctvision as dv
 from dctvision.training.step import Stepper
 from dctvision.workflows import outputs
-from dctvision.workflows.outputs import AUDIT, claim_folder
+from dctvision.workflows.output_kinds import AUDIT
+from dctvision.workflows.outputs import claim_folder
 
 FROZEN = QUICK | {"freeze": True, "epochs": None, "batch_size": None}
 
@@ -147,3 +149,32 @@ def test_a_failed_replacement_does_not_hide_the_old_run(copy, tree, monkeypatch)
     with pytest.raises(ZeroDivisionError):
         dv.train(tree, copy, overwrite=True, **QUICK)
     assert dv.train(None, copy, resume=True, epochs=15) == old
+
+
+@pytest.mark.parametrize(
+    ("job", "name"), [("preview", "mine.png"), ("bench", "mine.jpg"), ("split", "mine.csv")]
+)
+def test_no_image_of_the_users_is_replaced(tree, tmp_path, job, name):
+    """The image is not part of the data, so only its content can protect it."""
+    content = encode(picture(), "PNG")
+    mine = save(tmp_path / name, content)
+    quick = {"model": "test_vit", "size": 32, "seconds": 0.001} if job == "bench" else {}
+    with pytest.raises(dv.InputError, match=name):
+        getattr(dv, job)(tree, mine, overwrite=True, layout="class/context", **quick)
+    assert mine.read_bytes() == content
+
+
+def test_an_array_of_the_users_is_not_replaced(run, tree, tmp_path):
+    np.save(tmp_path / "images.npy", np.arange(3))
+    with pytest.raises(dv.InputError, match="did not write it"):
+        dv.embed(tree / "cat", tmp_path / "images.npy", model=run, overwrite=True)
+    assert np.load(tmp_path / "images.npy").tolist() == [0, 1, 2]
+
+
+def test_a_preview_replaces_an_earlier_one(tree, tmp_path):
+    file = tmp_path / "sheet.png"
+    sheets = [
+        dv.preview(tree / "cat", file, overwrite=True, size=32, seed=seed).read_bytes()
+        for seed in (0, 1)
+    ]
+    assert sheets[0] != sheets[1]

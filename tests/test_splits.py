@@ -19,6 +19,7 @@ from dctvision.settings.splitting import SplitSettings
 from dctvision.splits.assignment import assign_splits
 from dctvision.splits.likeness import Likeness
 from dctvision.splits.summary import TEST, TRAIN, UNUSED, VAL, empty_summary
+from dctvision.workflows.design import Design
 
 NICO = [
     line.split(": ")
@@ -309,3 +310,25 @@ def test_the_papers_experiments_fit_nico(experiment):
             assert (train.sum(), test.sum()) == (8000, 2000)
         if experiment == 4:
             assert ((train > 0).sum(1) == 7).all() and not test[train > 0].any()
+
+
+def test_a_column_that_is_kept_together_goes_by_its_own_name():
+    """A resumed run looks the column up by this name, to see whether it has changed."""
+    data, summary = (
+        with_columns(grid(np.full((2, 1), 20)), site=list(range(20)) * 2),
+        empty_summary(),
+    )
+    assign_splits(data, SplitSettings.load(keep_together="Site"), summary=summary)
+    assert summary["kept_together"] == ["site"]
+
+
+@pytest.mark.parametrize("mixing", [{"mixup": 0.2}, {"sweep": "cutmix", "values": [0, 1]}])
+def test_a_comparison_that_mixes_images_defaults_to_a_method_that_can(mixing):
+    design = Design(grid(np.full((2, 2), 20)), CompareSettings.load(**mixing), [])
+    assert design.methods == ["erm", "balanced"]
+
+
+def test_a_comparison_can_do_without_a_test_set():
+    design = Design(grid(np.full((2, 2), 20)), CompareSettings.load(test_share=0), [])
+    splits = assign_splits(design.sources[""], design.settings(design.trials()[0]))
+    assert set(splits) == {TRAIN, VAL}

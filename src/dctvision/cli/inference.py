@@ -24,7 +24,8 @@ def predict(
     """
     from dctvision.workflows.predict import predict_in_blocks
 
-    blocks = predict_in_blocks(run, paths, quiet=sys.stdout.isatty(), **given(options))
+    images = paths[0] if len(paths) == 1 else paths
+    blocks = predict_in_blocks(run, images, quiet=sys.stdout.isatty(), **given(options))
     written, failed = show_predictions(blocks)
     unread = f", and could not read {failed:,}" if failed else ""
     notice(f"Wrote {written:,} prediction{'s' * (written != 1)} to stdout{unread}.")

@@ -69,12 +69,14 @@ class Problem:
     offsets: Array
     """(context, class): added to the logits in training alone."""
     contexts: Array
+    units: Array | None = None
+    """Cross-validation keeps the points that share a number here in one fold."""
 
     @classmethod
-    def of(cls, points: Array, labels: Array, classes: int) -> Self:
+    def of(cls, points: Array, labels: Array, classes: int, units: Array | None = None) -> Self:
         """With equal weights and no offsets. `dataclasses.replace` sets those."""
         weights, contexts = np.ones(len(labels), np.float32), np.zeros(len(labels), np.int64)
-        return cls(points, labels, weights, np.zeros((1, classes), np.float32), contexts)
+        return cls(points, labels, weights, np.zeros((1, classes), np.float32), contexts, units)
 
     @property
     def classes(self) -> int:
@@ -82,7 +84,8 @@ class Problem:
 
     def take(self, rows: Array | slice) -> Self:
         names = ("points", "labels", "weights", "contexts")
-        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+        units = None if self.units is None else self.units[rows]
+        return replace(self, units=units, **{name: getattr(self, name)[rows] for name in names})
 
     def solve(
         self,

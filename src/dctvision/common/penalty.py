@@ -38,20 +38,17 @@ class Folds:
     """Heads that each leave out one fold. Each fit starts from the last one."""
 
     def __init__(self, problem: Problem, seed: int = 0, enough: int = _ENOUGH_HELD_OUT) -> None:
-        order = np.lexsort((permutation(len(problem.labels), seed), problem.labels))
-        self._folds = np.argsort(order) % FOLDS  # Every class is spread evenly.
-        count = min(FOLDS, len(order), -(-FOLDS * enough // len(order)))
+        self._folds = _deal(problem, seed)
+        count = min(int(self._folds.max()) + 1, -(-FOLDS * enough // len(self._folds)))
         self.rows = np.flatnonzero(self._folds < count)
         self._problem = problem
         self._solutions: list[Array | None] = [None] * count
 
     def each(self, penalty: float, on_step: OnStep = lambda: None) -> Iterator[tuple[Array, Array]]:
         """Yields each fold's rows, and their logits from the head that left them out."""
-        for fold, start in enumerate(self._solutions if len(self._folds) > 1 else ()):
-            rest, rows = (
-                self._problem.take(self._folds != fold),
-                np.flatnonzero(self._folds == fold),
-            )
+        for fold, start in enumerate(self._solutions if self._folds.any() else ()):
+            rest = self._problem.take(self._folds != fold)
+            rows = np.flatnonzero(self._folds == fold)
             found = rest.solve(penalty, start, tolerance=_ROUGH, on_step=on_step)
             self._solutions[fold] = found
             yield rows, self._problem.points[rows] @ found.T
@@ -62,6 +59,14 @@ class Folds:
         for rows, part in self.each(penalty, on_step):
             logits[np.searchsorted(self.rows, rows)] = part
         return logits
+
+
+def _deal(problem: Problem, seed: int) -> Array:
+    """Each point's fold. Units are dealt out class by class, so every class is spread evenly."""
+    units = np.arange(len(problem.labels)) if problem.units is None else problem.units
+    _, firsts, unit_of = np.unique(units, return_index=True, return_inverse=True)
+    order = np.lexsort((permutation(len(firsts), seed), problem.labels[firsts]))
+    return (np.argsort(order) % FOLDS)[unit_of]
 
 
 def brier_losses(logits: Array, labels: Array, weights: Array) -> Array:

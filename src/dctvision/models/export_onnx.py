@@ -47,17 +47,14 @@ def export_onnx(model: Classifier, crop: Crop, saw_tiles: bool, file: Path) -> N
         program.save(partial, external_data=False)
 
 
-def refuse_foreign(file: Path) -> None:
-    """Refuse to replace a file that `export_onnx` did not write."""
-    if not file.exists():
-        return
+def is_onnx_export(file: Path) -> bool:
+    """Whether `export_onnx` wrote this file."""
     onnx = _import_onnx()
     try:
         notes = onnx.load(file, "protobuf", load_external_data=False).metadata_props
     except Exception:  # The parser's errors belong to protobuf, which only onnx depends on.
-        notes = []
-    if SIGN not in [note.key for note in notes]:
-        raise InputError(f"{file} is not a model that dctvision exported. Choose another --out.")
+        return False
+    return SIGN in [note.key for note in notes]
 
 
 def _import_onnx() -> ModuleType:

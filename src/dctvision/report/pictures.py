@@ -3,12 +3,13 @@
 import base64
 import io
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import matplotlib
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 from torch import Tensor
 
 from dctvision.base.console import printable
@@ -22,6 +23,7 @@ from dctvision.transforms.crop import Crop
 
 _COLUMNS, _GAP, _CAPTION = 8, 6, 20
 _THUMBNAIL = 128
+_SOFTWARE = "dctvision preview"
 
 
 class Card(NamedTuple):
@@ -76,5 +78,14 @@ def write_contact_sheet(file: Path, cells: Sequence[tuple[str, Image.Image]]) ->
         ImageDraw.Draw(cell).text((0, picture.height + 3), printable(caption[:200]), "black", font)
         row, column = divmod(number, columns)
         sheet.paste(cell, (_GAP + column * (width + _GAP), _GAP + row * (height + _GAP)))
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("Software", _SOFTWARE)
     with replacing(file) as partial:
-        sheet.save(partial, "PNG", compress_level=1)
+        sheet.save(partial, "PNG", compress_level=1, pnginfo=notes)
+
+
+def is_contact_sheet(file: Path) -> bool:
+    """Whether `write_contact_sheet` wrote this file."""
+    with suppress(OSError, Image.DecompressionBombError), Image.open(file) as picture:
+        return picture.info.get("Software") == _SOFTWARE
+    return False

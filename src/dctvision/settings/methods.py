@@ -8,7 +8,6 @@ from pydantic import Field
 from dctvision.base.errors import InputError, unknown
 from dctvision.settings.base import Positive, Settings, Share, Weight, flag
 
-DEFAULT_METHOD = "rebalance"  # For data with contexts. docs/context-shift.md says why.
 _AVERAGE = "average"
 _OPTIONS: dict[str, set[str]] = {
     "auto": set(),
@@ -59,6 +58,15 @@ class MethodSettings(Settings):
 
 _S = TypeVar("_S", bound=MethodSettings)
 _ALL_OPTIONS = MethodSettings.model_fields.keys() - {"method"}
+
+
+def default_method(contexts: int, mixes: bool) -> str:
+    """The method for data with this many contexts. docs/context-shift.md gives the reasons.
+
+    Args:
+        mixes: Whether mixup or CutMix is on. A mixed image has no group, which rebalance needs.
+    """
+    return "auto" if contexts < 2 else "balanced" if mixes else "rebalance"
 
 
 def parse_method(name: str) -> tuple[str, bool]:

@@ -8,15 +8,7 @@ from dctvision.data.dataset import Dataset
 from dctvision.data.table import SPLITS
 from dctvision.settings.base import flag
 from dctvision.settings.splitting import SplitSettings
-from dctvision.splits.summary import (
-    TEST,
-    TRAIN,
-    UNUSED,
-    VAL,
-    SplitSummary,
-    empty_summary,
-    some_classes,
-)
+from dctvision.splits.summary import TEST, TRAIN, UNUSED, VAL, SplitSummary, some_classes
 from dctvision.splits.units import kept_together
 
 _WORDS = {  # The side's images, the sides that it gives way to, and its purpose.
@@ -52,7 +44,7 @@ def sides_of(data: Dataset) -> Array:
 
 def units_in_several_splits(data: Dataset) -> dict[str, int]:
     """For each column that is kept together unasked, how many of its values leak."""
-    sides, columns = sides_of(data), kept_together(data, SplitSettings(), empty_summary())
+    sides, columns = sides_of(data), kept_together(data, SplitSettings())
     return {name: len(set(units[sides != sides[units]])) for name, units in columns.items()}
 
 

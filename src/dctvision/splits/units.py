@@ -8,25 +8,28 @@ from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
 from dctvision.settings.splitting import SplitSettings
-from dctvision.splits.likeness import first_alike
-from dctvision.splits.summary import SplitSummary
+from dctvision.splits.likeness import first_alike, joined
+from dctvision.splits.summary import SplitSummary, empty_summary
 
 _USUAL = re.compile(r"(patient|subject)([ _.-]?id)?", re.IGNORECASE)
 _LARGEST_SCENE = 0.2  # Of a group. Larger scenes are too few to fill three sides.
 
 
 def kept_together(
-    data: Dataset, settings: SplitSettings, summary: SplitSummary
+    data: Dataset, settings: SplitSettings, summary: SplitSummary | None = None
 ) -> dict[str, Array]:
-    """For each column that is asked for or has a usual name: each row's unit, as its first row."""
-    asked = settings.keep_together
+    """The columns that were asked for or have a usual name, with each row's unit in each.
+
+    A unit is numbered by its first row.
+    """
+    asked, summary = settings.keep_together, summary or empty_summary()
     if "none" in asked:
         if len(asked) > 1:
             raise InputError("--keep-together takes either columns or `none`, not both.")
         return {}
-    columns = {name: _numbers(data, name) for name in asked}
+    columns = {name: _numbers(data, name) for name in map(data.column_called, asked)}
     for name in filter(_USUAL.fullmatch, data.column_names):
-        if name.lower() in map(str.lower, asked) or (data.column(name) == "").all():
+        if name in columns or (data.column(name) == "").all():
             continue
         numbers = _numbers(data, name)
         if role := _role_on_both_sides(data, settings, numbers):
@@ -36,6 +39,31 @@ def kept_together(
     summary["kept_together"] = list(columns)
     summary["notes"] += [f"The images of each {name} stay on one side." for name in columns]
     return columns
+
+
+def units_by_column(data: Dataset, settings: SplitSettings) -> dict[str, Array]:
+    """Like `kept_together`, for a part of the data or for new data, which may lack a column."""
+    asked = [name for name in settings.keep_together if name == "none" or is_filled(data, name)]
+    return kept_together(data, SplitSettings.part_of(settings).but(keep_together=asked))
+
+
+def is_filled(data: Dataset, name: str) -> bool:
+    """Whether the data has this column, with a value in some row."""
+    is_there = name.lower() in map(str.lower, data.column_names)
+    return is_there and bool((np.strings.strip(data.column(name)) != "").any())
+
+
+def units_for_folds(data: Dataset, settings: SplitSettings) -> Array | None:
+    """A number for each row's unit, for cross-validation. None if no column is kept together.
+
+    A class that lies within one unit is divided anyway. If it were held out whole, the other folds
+    could teach nothing about it.
+    """
+    if not (columns := units_by_column(data, settings)):
+        return None
+    units = first_alike(joined(*columns.values()))
+    is_spread = np.isin(data.labels, data.labels[units != units[first_alike(data.labels)]])
+    return np.where(is_spread, units, len(data) + np.arange(len(data)))
 
 
 def _numbers(data: Dataset, name: str) -> Array:

@@ -29,7 +29,8 @@ from dctvision.training.survey import choose_view
 from dctvision.transforms.crop import Crop
 from dctvision.workflows.common import Data, open_data
 from dctvision.workflows.models import fixed_extractor
-from dctvision.workflows.outputs import AUDIT, claim_folder
+from dctvision.workflows.output_kinds import AUDIT
+from dctvision.workflows.outputs import claim_folder
 from dctvision.workflows.scoring import encode_sample
 
 

@@ -54,7 +54,7 @@ def bench(
     """
     chosen = BenchSettings.load(**options)
     source, machine = open_data(data, chosen), Machine(chosen.device, chosen.precision or "mixed")
-    file = claim_file(out, overwrite, [source]) if out else None
+    file = claim_file(out, overwrite, [source], ".json") if out else None
     sample = source.subset(permutation(len(source), 0)[:_MOST_FILES])
     labels = Column(np.arange(len(sample)) % _CLASSES, [str(n) for n in range(_CLASSES)])
     sample = sample.with_column("split", None).with_column("label", labels)

@@ -7,7 +7,8 @@ from dctvision.base.ranks import is_first_rank
 from dctvision.settings.comparison import CompareSettings
 from dctvision.workflows.common import Data, Result
 from dctvision.workflows.design import Design
-from dctvision.workflows.outputs import COMPARISON, check_one_of, claim_folder
+from dctvision.workflows.output_kinds import COMPARISON
+from dctvision.workflows.outputs import check_one_of, claim_folder
 
 
 def compare(

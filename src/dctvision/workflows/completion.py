@@ -10,6 +10,7 @@ from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
 from dctvision.models.classifier import Classifier
+from dctvision.settings.methods import parse_method
 from dctvision.settings.training import TrainSettings
 from dctvision.training.epoch_log import epoch_log
 from dctvision.training.feeding import Feeder
@@ -72,7 +73,7 @@ def complete_run(
 def _starting_model(run: Run) -> Classifier:
     """A checkpoint replaces the published weights, unless the method needs to look through them."""
     settings = run.settings
-    prepares = find_method(str(settings.method))[0].prepare is not Method.prepare
+    prepares = find_method(settings.method).prepare is not Method.prepare
     if (run.folder / RESUME).exists() and not (settings.freeze or prepares):
         with Machine("cpu").forked_randomness():
             return run.untrained_model()
@@ -83,7 +84,7 @@ def _learn(run: Run, feeder: Feeder, splits: dict[str, Dataset], quiet: bool) ->
     """Returns what `metrics.json` says of training."""
     settings, head = run.settings, feeder.model.head
     assert isinstance(head, nn.Linear)
-    method = find_method(str(settings.method))[0](settings, splits["train"])
+    method = find_method(settings.method)(settings, splits["train"])
     features_of = partial(_features_of, feeder)
     if settings.freeze:
         method.prepare(features_of)
@@ -110,7 +111,7 @@ def _run_loop(
     if settings.lr is None:
         raise InputError("This run solves its head, so it has no steps to compile or to log.")
     unlabelled = splits["test"] if source == "test" else Dataset(source, "none") if source else None
-    averages = find_method(str(settings.method))[1]
+    _, averages = parse_method(str(settings.method))
     val = method.validation(splits.get("val"))
     loop = TrainingLoop(feeder, method, val, unlabelled, averages, run.folder / RESUME)
     with epoch_log(run, quiet) as on_epoch:

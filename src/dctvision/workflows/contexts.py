@@ -12,7 +12,7 @@ from dctvision.data.dataset import Dataset
 from dctvision.data.table import Column
 from dctvision.settings.contexts import ContextSettings
 from dctvision.workflows.common import Data, Result, open_data
-from dctvision.workflows.split import claim_manifest
+from dctvision.workflows.outputs import claim_file
 
 
 def infer_contexts(data: Data, out: StrPath, *, overwrite: bool = False, **options: Any) -> Result:
@@ -22,7 +22,7 @@ def infer_contexts(data: Data, out: StrPath, *, overwrite: bool = False, **optio
     """
     chosen = ContextSettings.load(**options)
     source = open_data(data, chosen).require_labels()
-    file = claim_manifest(out, overwrite, source)
+    file = claim_file(out, overwrite, [source], ".csv")
     if chosen.source == "headers":
         source, headers = _readable(source, *read_headers(source))
         column = header_contexts(headers)

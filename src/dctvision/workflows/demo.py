@@ -8,7 +8,8 @@ from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath
 from dctvision.workflows.common import Result
 from dctvision.workflows.demo_data import draw_dataset, is_drawn
-from dctvision.workflows.outputs import RUN, check_folder
+from dctvision.workflows.output_kinds import RUN
+from dctvision.workflows.outputs import check_folder
 from dctvision.workflows.train import train
 
 _PER_GROUP = 300

@@ -11,7 +11,7 @@ from dctvision.settings.base import flag
 from dctvision.settings.comparison import CompareSettings
 from dctvision.settings.conflicts import check_conflicts
 from dctvision.settings.data import DataSettings
-from dctvision.settings.methods import DEFAULT_METHOD, check_options, own_options
+from dctvision.settings.methods import check_options, default_method, own_options
 from dctvision.settings.splitting import SplitSettings
 from dctvision.settings.training import TrainSettings
 from dctvision.splits.assignment import check_request
@@ -47,7 +47,8 @@ class Design:
         if self.key == "hold_out" and not chosen.values:
             self.values = _contexts_of(first)
             self.sources = dict.fromkeys(self.values, first)
-        usual = DEFAULT_METHOD if len(first.context_names) > 1 else "auto"
+        mixes = any(each.mixup or each.cutmix for each in map(self._with_value, self.values))
+        usual = default_method(len(first.context_names), mixes)
         self.methods = list(dict.fromkeys(["erm", *(chosen.methods or [usual])]))
         self.seeds = range(chosen.seed, chosen.seed + chosen.seeds)
         check_options(chosen, [method.partition("@")[0] for method in self.methods], self.key)
@@ -72,7 +73,7 @@ class Design:
         settings = own_options(settings.but(model=model) if model else settings)
         source = self.sources[trial.value]
         has_test = settings.is_biased or settings.carves_test or source.has_splits
-        return settings if has_test else settings.but(bias="minimum")
+        return settings if has_test or settings.test_share == 0 else settings.but(bias="minimum")
 
     @property
     def fixes_train_size(self) -> bool:
@@ -100,9 +101,8 @@ class Design:
             raise InputError("compare takes --methods, not --method.")
         if self.key and self.key not in sweepable:
             raise unknown("setting to sweep", chosen.sweep, sorted(sweepable))
-        if (
-            bool(self.key) != bool(chosen.values) and self.key != "hold_out"
-        ) or "" in chosen.values:
+        is_paired = bool(self.key) == bool(chosen.values) or self.key == "hold_out"
+        if not is_paired or "" in chosen.values:
             raise InputError("--sweep and --values go together.")
         if self.key in flags:
             raise InputError(f"{flag(self.key)} is swept, so give it through --values alone.")

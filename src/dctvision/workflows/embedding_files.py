@@ -36,20 +36,18 @@ class EmbeddingFiles:
     """Only the first rank uses this."""
 
     def __init__(self, array: Path, data: Dataset) -> None:
-        if array.suffix != ".npy":
-            raise InputError(f"--out is {str(array)!r}; the name of features should end in .npy.")
         self._array, self._manifest, self._data = array, array.with_suffix(".csv"), data
         self._file: BinaryIO | None = None
 
     @contextmanager
     def claimed(self, may_exist: bool) -> Iterator[None]:
-        """The user named only the array, so the manifest is never replaced unless it is ours."""
-        claim_file(self._array, may_exist, [self._data])
-        claim_file(self._manifest, True, [self._data])
-        if self._manifest.exists() and self._saved_identity() is None:
-            raise InputError(
-                f"{self._manifest} is in the way of the list of paths. Choose another --out."
-            )
+        """Lock both files. Neither is replaced unless the manifest shows that we wrote them."""
+
+        def is_ours(_: Path) -> bool:
+            return self._saved_identity() is not None
+
+        claim_file(self._array, may_exist, [self._data], ".npy", is_ours)
+        claim_file(self._manifest, True, [self._data], ".csv", is_ours)
         with locked(self._array.parent, self._array.name):
             try:
                 yield

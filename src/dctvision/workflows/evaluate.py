@@ -22,14 +22,14 @@ from dctvision.settings.evaluation import EvalSettings
 from dctvision.settings.splitting import SplitSettings
 from dctvision.settings.training import DEFAULT_MODEL, InferenceSettings
 from dctvision.sources.locations import name_of, real
-from dctvision.splits.summary import empty_summary
 from dctvision.splits.units import kept_together
 from dctvision.training.inference import Kept, Outputs
 from dctvision.training.machine import Machine
 from dctvision.training.run import EVALUATIONS, METRICS, REPORT
 from dctvision.workflows.common import Data, has_inferred_contexts, open_data
 from dctvision.workflows.models import fixed_extractor
-from dctvision.workflows.outputs import EVALUATION, claim_folder
+from dctvision.workflows.output_kinds import EVALUATION
+from dctvision.workflows.outputs import claim_folder
 from dctvision.workflows.predictions import PREDICTIONS, write_predictions
 from dctvision.workflows.scoring import scores_of, with_units
 from dctvision.workflows.seen import NEW
@@ -78,7 +78,7 @@ def _evaluate(
     splitting = subject.splitting()
     if chosen.keep_together:
         splitting = SplitSettings.part_of(chosen)
-        kept_together(data, splitting, empty_summary())  # It refuses a column that is not there.
+        kept_together(data, splitting)  # This refuses a column that is not there.
     outputs, uses = with_units(subject.answer(data), splitting), subject.uses(data)
     metrics, shown = _score(subject, outputs, uses, split, str(out))
     if chosen.slices and not is_of_training(metrics):

@@ -6,13 +6,14 @@ from dctvision.base.errors import unknown
 from dctvision.base.files import StrPath
 from dctvision.models.classifier import Classifier
 from dctvision.models.export import export_timm
-from dctvision.models.export_onnx import export_onnx, refuse_foreign
+from dctvision.models.export_onnx import export_onnx, is_onnx_export
 from dctvision.models.opening import open_model
 from dctvision.settings.framing import FramingSettings
 from dctvision.training.framing import crop_of
 from dctvision.training.run import Run, is_run
 from dctvision.transforms.crop import Crop
-from dctvision.workflows.outputs import EXPORT, claim_file, claim_folder
+from dctvision.workflows.output_kinds import EXPORT
+from dctvision.workflows.outputs import claim_file, claim_folder
 
 _FORMATS = ("timm", "onnx")
 
@@ -30,8 +31,7 @@ def export(run: StrPath, out: StrPath, format: str = "timm", *, overwrite: bool 
         with claim_folder(out, EXPORT, overwrite, [Path(run, EXPORT.sign)]) as folder:
             export_timm(*_open(run), folder)
     else:
-        file = claim_file(out, overwrite, [run])
-        refuse_foreign(file)
+        file = claim_file(out, overwrite, [run], may_replace=is_onnx_export)
         export_onnx(*_open(run), file)
     return Path(out)
 

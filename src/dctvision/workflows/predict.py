@@ -67,7 +67,7 @@ def predict_in_blocks(
         if not parts:
             raise InputError("Name the images to classify.")
         total = sum(len(part.data) for part in parts)
-        with nullcontext(int) if quiet else progress("Predicting", total) as advance:
+        with nullcontext(lambda _: None) if quiet else progress("Predicting", total) as advance:
             for part in parts:
                 for block in in_blocks(feeder, part.data, lambda each: each.top(chosen.top_k)):
                     yield list(_predictions(feeder, part, block))
@@ -76,9 +76,8 @@ def predict_in_blocks(
 
 def _predictions(feeder: Feeder, part: _Part, block: Block) -> Iterator[Prediction]:
     model = feeder.model
-    answers = dict(
-        zip(block.rows.tolist(), zip(*(v.tolist() for v in block.values), strict=True), strict=True)
-    )
+    tops = zip(*(each.tolist() for each in block.values), strict=True)
+    answers = dict(zip(block.rows.tolist(), tops, strict=True))
     for row in block.span:
         if row not in answers:
             yield Prediction(part.name(row), None, 0.0, feeder.failures[part.data.paths[row]])
@@ -89,13 +88,13 @@ def _predictions(feeder: Feeder, part: _Part, block: Block) -> Iterator[Predicti
 
 
 def _parts(paths: Any) -> Iterator[_Part]:
-    """Single images that follow each other are read together."""
+    """Turn `paths` into data sets. Single images that follow each other share one."""
     is_one = isinstance(paths, str | os.PathLike | bytes | bytearray | memoryview | Dataset)
     is_list = not is_one and not any(
         hasattr(paths, sign) for sign in ("column_names", "columns", "samples")
     )
     items = enumerate(paths if is_list else [paths])
-    for is_single, group in groupby(items, lambda item: _is_single(item[1])):
+    for is_single, group in groupby(items, lambda item: _is_single(item[1], is_list)):
         if is_single:
             places, images = zip(*group, strict=True)
             yield _Part(Dataset(images), list(map(_name_of, places, images)).__getitem__)
@@ -103,13 +102,22 @@ def _parts(paths: Any) -> Iterator[_Part]:
             yield from (_collection(source) for _, source in group)
 
 
-def _is_single(source: object) -> bool:
+def _is_single(source: object, is_in_list: bool) -> bool:
+    """Whether `source` is one image, rather than a collection of them.
+
+    A missing path is reported as one unreadable image if its name is an image's, or if it is one
+    of a list and does not end in a slash. Otherwise it is taken for a folder, which is an error.
+    """
     if not isinstance(source, str | os.PathLike):
         return isinstance(source, bytes | bytearray | memoryview)
     location = real(source)
     if os.path.isdir(location) or files.is_pattern(location) or location.lower().endswith(_TABLES):
         return False
-    return has_image_suffix(location) or not files.is_folder(location)
+    if has_image_suffix(location):
+        return True
+    if files.is_folder(location) or os.fspath(source).endswith(("/", os.sep)):
+        return False
+    return is_in_list or files.is_file(location)
 
 
 def _name_of(place: int, image: Image) -> str:

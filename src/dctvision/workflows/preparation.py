@@ -55,7 +55,7 @@ def fit_to_split(settings: TrainSettings, model: Classifier, data: Dataset) -> T
     training = data.split("train")
     if settings.target_images == "test":
         data.split("test")
-    find_method(str(settings.method))[0].check(settings, training)
+    find_method(settings.method).check(settings, training)
     return settle(settings.filled(size=model.pixel_size), model, len(training))
 
 

@@ -8,7 +8,7 @@ from dctvision.base.files import StrPath
 from dctvision.common.seeds import permutation
 from dctvision.data.dataset import Dataset
 from dctvision.loading.loader import Loader
-from dctvision.report.pictures import as_picture, write_contact_sheet
+from dctvision.report.pictures import as_picture, is_contact_sheet, write_contact_sheet
 from dctvision.settings.tools import PreviewSettings
 from dctvision.transforms.ops.registry import OPERATIONS
 from dctvision.transforms.policy import Policy, make_policy
@@ -22,13 +22,11 @@ _VISIBLE_MAGNITUDE = 6
 
 def preview(data: Data, out: StrPath, *, overwrite: bool = False, **options: Any) -> Path:
     """Write a labelled contact sheet as a PNG file. Options are those of `PreviewSettings`."""
-    chosen, file = PreviewSettings.load(**options), Path(out)
-    if file.suffix.lower() != ".png":
-        raise InputError(f"--out is {str(out)!r}; a preview's name should end in .png.")
+    chosen = PreviewSettings.load(**options)
     if chosen.context:
         raise InputError("A preview shows no contexts. Leave out --context.")
     source = open_data(data, chosen)
-    claim_file(file, overwrite, [source])
+    file = claim_file(out, overwrite, [source], ".png", is_contact_sheet)
     write_contact_sheet(file, (_operations if chosen.operations else _batch)(source, chosen))
     return file
 

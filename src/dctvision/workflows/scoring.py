@@ -15,8 +15,7 @@ from dctvision.scores.findings import add_findings
 from dctvision.scores.non_iid import correlate, measure_shift, sample_per_class
 from dctvision.scores.results import GroupSizes, Origin, RunMetrics, Scores, Shift
 from dctvision.settings.splitting import SplitSettings
-from dctvision.splits.summary import empty_summary
-from dctvision.splits.units import kept_together
+from dctvision.splits.units import is_filled, units_by_column
 from dctvision.training.feeding import Feeder
 from dctvision.training.framing import crop_of
 from dctvision.training.inference import Outputs, infer
@@ -63,16 +62,9 @@ def outputs_of(
 
 def with_units(outputs: Outputs, settings: SplitSettings) -> Outputs:
     """Name the columns that a split keeps together, and the one that shows identical files."""
-    data, titles = outputs.data, set(map(str.lower, outputs.data.column_names))
-
-    def is_filled(name: str) -> bool:
-        return name.lower() in titles and bool((np.strings.strip(data.column(name)) != "").any())
-
-    named = [name for name in settings.keep_together if name == "none" or is_filled(name)]
-    usual = kept_together(
-        data, SplitSettings.part_of(settings).but(keep_together=named), empty_summary()
-    )
-    columns = [*usual, *filter(is_filled, ["sha256"])]
+    columns = [*units_by_column(outputs.data, settings)]
+    if is_filled(outputs.data, "sha256"):
+        columns.append("sha256")
     return replace(outputs, unit_columns=tuple(columns))
 
 

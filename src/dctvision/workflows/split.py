@@ -1,13 +1,11 @@
 """Splitting data, and saving the split as a manifest."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dctvision.base.console import notice
-from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
@@ -99,7 +97,7 @@ def split(
     """
     chosen = SplitSettings.load(settings, **options)
     source = open_data(data, chosen).require_classes()
-    file = claim_manifest(out, overwrite, source, settings)
+    file = claim_file(out, overwrite, [source, settings], ".csv")
     has_test = chosen.is_biased or chosen.carves_test or len(source.rows_of("test"))
     if not has_test and chosen.test_share != 0:
         chosen = chosen.but(bias="minimum")
@@ -117,12 +115,6 @@ def split(
         "unreadable": splitter.failures,
         **made.summary,
     }
-
-
-def claim_manifest(out: StrPath, overwrite: bool, *inputs: Dataset | StrPath | None) -> Path:
-    if Path(out).suffix.lower() != ".csv":
-        raise InputError(f"--out is {str(out)!r}; a manifest's name should end in .csv.")
-    return claim_file(out, overwrite, inputs)
 
 
 def _ratios(counts: dict[str, Array]) -> dict[str, list[float | None]]:

@@ -23,7 +23,8 @@ from dctvision.workflows.common import Result
 from dctvision.workflows.completion import complete_run, initial_model
 from dctvision.workflows.contents import fingerprint
 from dctvision.workflows.design import Design, Trial
-from dctvision.workflows.outputs import COMPARISON, final_place
+from dctvision.workflows.output_kinds import COMPARISON
+from dctvision.workflows.outputs import final_place
 from dctvision.workflows.preparation import (
     fingerprint_of_targets,
     fit_to_split,
@@ -204,7 +205,7 @@ class _Study:
 
     def _needs_neck(self, trial: Trial) -> bool:
         settings = self._design.settings(trial)
-        needs = find_method(str(settings.method))[0].needs_neck(settings)
+        needs = find_method(settings.method).needs_neck(settings)
         return needs and not own_neck(settings.model)
 
     def _most_train_size(self, trial: Trial) -> int:

@@ -14,7 +14,8 @@ from dctvision.settings.conflicts import check_conflicts
 from dctvision.settings.training import TrainSettings
 from dctvision.splits.assignment import check_request
 from dctvision.workflows.common import Data, Result, open_data
-from dctvision.workflows.outputs import RUN, check_one_of, claim_folder
+from dctvision.workflows.output_kinds import RUN
+from dctvision.workflows.outputs import check_one_of, claim_folder
 
 
 def train(

@@ -3,7 +3,7 @@
 from dctvision.base.errors import InputError
 from dctvision.data.dataset import Dataset
 from dctvision.models.registry import own_neck
-from dctvision.settings.methods import DEFAULT_METHOD, check_options, parse_method
+from dctvision.settings.methods import check_options, default_method, parse_method
 from dctvision.settings.training import TrainSettings
 from dctvision.training.methods import auto, causal, coral, groups, refits, xrm  # noqa: F401
 from dctvision.training.methods.base import METHODS, Method
@@ -11,18 +11,17 @@ from dctvision.training.methods.base import METHODS, Method
 NECK = 50  # The width of the tanh layer, as in the NICO paper.
 
 
-def find_method(name: str) -> tuple[type[Method], bool]:
-    """The method in a name such as `balanced+average`, and whether weights are averaged."""
-    base, averages = parse_method(name)
-    return METHODS[base], averages
+def find_method(name: str | None) -> type[Method]:
+    """The class of a method such as `balanced` or `balanced+average`. It must have been chosen."""
+    assert name
+    return METHODS[parse_method(name)[0]]
 
 
 def resolve_method(chosen: TrainSettings, data: Dataset) -> TrainSettings:
     """Fill in the method and the neck, and refuse options that do not go with them."""
     mixes = bool(chosen.mixup or chosen.cutmix)
-    usual = "auto" if len(data.context_names) < 2 else "balanced" if mixes else DEFAULT_METHOD
-    name = chosen.method or usual
-    method, _ = find_method(name)
+    name = chosen.method or default_method(len(data.context_names), mixes)
+    method = find_method(name)
     check_options(chosen, [name])
     if mixes and method.needs_groups:
         raise InputError(f"{name} needs each image's group, which mixup and CutMix blur.")

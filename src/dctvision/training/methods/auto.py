@@ -20,7 +20,7 @@ from dctvision.training.machine import on_first_rank
 from dctvision.training.methods.base import ForwardPass, Method
 from dctvision.training.methods.corrections import Correction, for_imbalance, imbalance_of
 from dctvision.training.methods.heads import FeaturesOf, read_features
-from dctvision.training.methods.shortcuts import Verdict, carry_out, judge
+from dctvision.training.methods.shortcuts import Verdict, correction_for, judge
 
 _T = TypeVar("_T")
 _FEWEST_IMAGES, _MOST_IMAGES, _MOST_CLASSES = 50, 20_000, 100
@@ -62,7 +62,9 @@ class Auto(Method, name="auto"):
             return
         if len(sample) < len(self.data):
             everything = np.arange(len(self.data))
-            rows, correction = self._study(features_of, everything, partial(carry_out, verdict))
+            rows, correction = self._study(
+                features_of, everything, partial(correction_for, verdict)
+            )
         places = np.zeros(len(self.data), np.int64)  # An unreadable image's entry is never used.
         places[rows] = np.arange(len(rows))
         self._use(correction.take(places))
@@ -78,7 +80,8 @@ class Auto(Method, name="auto"):
             classes = max(len(present), 2)
 
         def work() -> _T:
-            plain = Problem.of(Basis.of(features).points(features), labels, classes)
+            points = Basis.of(features).points(features)
+            plain = Problem.of(points, labels, classes, self.units(wanted[readable]))
             with progress("Passes to look for shortcuts") as advance:
                 return how(plain, self.settings.seed, advance)
 

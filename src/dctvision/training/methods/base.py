@@ -11,6 +11,7 @@ from dctvision.common.linear import Problem
 from dctvision.common.penalty import OnStep, solve_tuned
 from dctvision.data.dataset import Dataset
 from dctvision.settings.training import TrainSettings
+from dctvision.splits.units import units_for_folds
 from dctvision.training.methods.heads import FeaturesOf, read_features, set_head, solve_head
 
 METHODS: dict[str, type["Method"]] = {}
@@ -90,8 +91,14 @@ class Method(nn.Module):
         """Set `head` to the best one for these features, with a cross-validated penalty."""
         features, rows = read_features(features_of, self.data)
         labels, solver = self.data.labels[rows], partial(self.solution, rows)
-        weight, bias, self.account["penalty"] = solve_head(features, labels, len(head.bias), solver)
+        weight, bias, self.account["penalty"] = solve_head(
+            features, labels, len(head.bias), solver, self.units(rows)
+        )
         set_head(head, weight, bias)
+
+    def units(self, rows: Array) -> Array | None:
+        """Which of these rows cross-validation must keep together, such as those of a patient."""
+        return units_for_folds(self.data.subset(rows), self.settings)
 
     def solution(self, rows: Array, plain: Problem, on_step: OnStep) -> tuple[Array, float]:
         """The head and its penalty, given the unweighted problem for these rows of `data`."""

@@ -32,14 +32,15 @@ def read_features(features_of: FeaturesOf, data: Dataset) -> tuple[Array, Array]
 
 
 def solve_head(
-    features: Array, labels: Array, classes: int, solver: Solver
+    features: Array, labels: Array, classes: int, solver: Solver, units: Array | None = None
 ) -> tuple[Array, Array, float]:
     """The weight, the bias and the penalty, the same on every rank."""
 
     def work() -> tuple[Array, Array, float]:
         basis = Basis.of(features)
+        plain = Problem.of(basis.points(features), labels, classes, units)
         with progress("Passes to fit the head") as advance:
-            solution, penalty = solver(Problem.of(basis.points(features), labels, classes), advance)
+            solution, penalty = solver(plain, advance)
         return *basis.head(solution), penalty
 
     return on_first_rank(work)

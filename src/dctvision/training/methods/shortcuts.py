@@ -70,7 +70,7 @@ def _capped(weights: Array) -> Array:
     return weights / weights.sum()
 
 
-def carry_out(verdict: Verdict, plain: Problem, seed: int, on_step: OnStep) -> Correction:
+def correction_for(verdict: Verdict, plain: Problem, seed: int, on_step: OnStep) -> Correction:
     """The correction that a verdict on a sample calls for, for all the images."""
     if verdict.corrected_for == "unusual images":
         return for_unusual_images(plain, seed, on_step)
