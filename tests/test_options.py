@@ -17,9 +17,8 @@ from PIL import Image
 
 import dctvision as dv
 from dctvision.loading.loader import Loader
-from dctvision.settings.checks import AuditSettings
+from dctvision.settings.checks import AuditSettings, ContextSettings
 from dctvision.settings.comparison import CompareSettings
-from dctvision.settings.contexts import ContextSettings
 from dctvision.settings.evaluation import EvalSettings
 from dctvision.settings.inference import EmbedSettings, PredictSettings
 from dctvision.settings.splitting import SplitSettings

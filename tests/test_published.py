@@ -18,8 +18,9 @@ from test_savings import DINO, SHALLOW, SWIN
 
 import dctvision as dv
 from dctvision.dct.tiles import from_planes
+from dctvision.models.class_names import match_classes
 from dctvision.models.export import export_timm
-from dctvision.models.opening import match_classes, open_model
+from dctvision.models.opening import open_model
 
 
 def publish(folder, name, labels=None, **arguments):

@@ -12,7 +12,7 @@ import dctvision as dv
 from dctvision.data.table import Column
 from dctvision.report.paper import as_csv, as_latex
 from dctvision.report.text import comparison_text, scores_text
-from dctvision.scores.comparison import Trial, summarize_study
+from dctvision.scores.comparison import TrialResult, summarize_study
 from dctvision.scores.slices import Facet, find_slices
 from dctvision.settings.splitting import SplitSettings
 from dctvision.training.inference import Outputs
@@ -177,7 +177,7 @@ def trial(rng, accuracy, val_accuracy=0.8, size=20):
     metrics = ORIGIN | {"inferred_contexts": False, "train": {"count": 330}}
     outcomes = dict(enumerate((outputs.predicted == outputs.data.labels).tolist()))
     val = {"mean_group_accuracy": val_accuracy}
-    return Trial(metrics | {"val": val, "test": outputs.score()}, outcomes)
+    return TrialResult(metrics | {"val": val, "test": outputs.score()}, outcomes)
 
 
 @pytest.mark.parametrize("seeds_differ", [True, False])

@@ -26,12 +26,8 @@ class Copies:
     likeness: Likeness
 
     def take(self, rows: Array) -> "Copies":
-        return Copies(
-            self.digests[rows],
-            self.readable[rows],
-            self.is_mirrored[rows],
-            self.likeness.take(rows),
-        )
+        likeness = self.likeness.take(rows)
+        return Copies(self.digests[rows], self.readable[rows], self.is_mirrored[rows], likeness)
 
     def sha256(self, rows: Array) -> Iterator[str]:
         return as_hex(self.digests[rows])

@@ -4,6 +4,8 @@ from typing import NotRequired, TypedDict
 
 from dctvision.scores.results import Shift
 
+ALARM_LEVEL = 0.005  # A test raises an alarm only if its p-value is this or less.
+
 
 class CopySet(TypedDict):
     """Files that hold one picture."""

@@ -9,9 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin
 
 from dctvision.base.errors import ImageError
-from dctvision.checks.findings import Shortcut
 from dctvision.common.arrays import Array
-from dctvision.common.seeds import permutation
 from dctvision.data.dataset import Dataset
 from dctvision.data.table import INFERRED, Column
 from dctvision.jpeg.reader import read_jpeg
@@ -25,9 +23,6 @@ _NOT_JPEG = -2
 _SAMPLINGS = {0: "4:4:4", 1: "4:2:2", 2: "4:2:0", -1: "other"}
 _QUALITIES = {"low quality": 65, "medium quality": 85, "high quality": np.inf}
 _SIZES = {"small": 400, "medium": 1200, "large": np.inf}  # By the longer side.
-_MOST_TESTED, _FOLDS, _SHUFFLES = 20_000, 5, 999
-_ALARM_GAIN = 0.05
-ALARM_LEVEL = 0.005  # The p-value at which any of an audit's tests counts.
 
 
 def read_headers(data: Dataset) -> tuple[Array, Array]:
@@ -90,39 +85,3 @@ def header_contexts(headers: Array) -> Column:
         )
         names.append(f"{INFERRED}{coding} {[*_SIZES][scale]}")
     return Column.of(names, codes.ravel())
-
-
-def find_shortcuts(
-    headers: Array, labels: Array, clusters: Array, *, seed: int = 0
-) -> dict[str, Shortcut]:
-    """Cross-validate a classifier on each kind of header field, with one copy of each picture."""
-    rows = np.unique(clusters, return_index=True)[1]
-    rows = rows[permutation(len(rows), seed)[:_MOST_TESTED]]
-    rows = rows[np.bincount(labels[rows])[labels[rows]] >= _FOLDS]
-    headers, labels = headers[rows], np.unique(labels[rows], return_inverse=True)[1]
-    if labels.max(initial=0) == 0:
-        return {}
-    width, height = headers["size"].T
-    fields = {
-        "quantisation tables": headers["steps"],
-        "subsampling": headers["sampling"][:, None],
-        "dimensions": np.stack([width, height, width / height], 1),
-    }
-    fields["all three"] = np.hstack(list(fields.values()))
-    return {name: _test(features, labels, seed) for name, features in fields.items()}
-
-
-def _test(features: Array, labels: Array, seed: int) -> Shortcut:
-    """Balanced accuracy, against chance, and against the same predictions with shuffled labels."""
-    from sklearn.model_selection import StratifiedKFold, cross_val_predict
-    from sklearn.tree import DecisionTreeClassifier
-
-    tree = DecisionTreeClassifier(min_samples_leaf=3, class_weight="balanced", random_state=0)
-    predicted = cross_val_predict(tree, features, labels, cv=StratifiedKFold(_FOLDS))
-    sizes, rng = np.bincount(labels), np.random.default_rng(seed)
-    worth = 1 / (sizes[predicted] * len(sizes))
-    accuracy, chance = float(worth @ (predicted == labels)), 1 / len(sizes)
-    luck = np.array([worth @ (predicted == rng.permutation(labels)) for _ in range(_SHUFFLES)])
-    p_value = float((1 + np.sum(luck >= accuracy - 1e-12)) / (1 + _SHUFFLES))
-    alarm = p_value <= ALARM_LEVEL and accuracy - chance >= _ALARM_GAIN
-    return {"accuracy": accuracy, "chance": chance, "p_value": p_value, "alarm": alarm}

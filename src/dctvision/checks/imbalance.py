@@ -2,8 +2,7 @@
 
 from scipy.stats import contingency
 
-from dctvision.checks.findings import Imbalance
-from dctvision.checks.headers import ALARM_LEVEL
+from dctvision.checks.findings import ALARM_LEVEL, Imbalance
 from dctvision.data.dataset import Dataset
 
 _ALARM_ASSOCIATION = 0.2
@@ -18,9 +17,7 @@ def measure_imbalance(data: Dataset) -> Imbalance:
     )
     table = counts[counts.any(1)][:, counts.any(0)]
     if min(table.shape) > 1:
-        found["cramers_v"] = float(contingency.association(table))
-        found["p_value"] = float(contingency.chi2_contingency(table).pvalue)
-        found["alarm"] = (
-            found["cramers_v"] >= _ALARM_ASSOCIATION and found["p_value"] <= ALARM_LEVEL
-        )
+        found["cramers_v"] = association = float(contingency.association(table))
+        found["p_value"] = p_value = float(contingency.chi2_contingency(table).pvalue)
+        found["alarm"] = association >= _ALARM_ASSOCIATION and p_value <= ALARM_LEVEL
     return found

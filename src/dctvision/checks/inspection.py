@@ -28,12 +28,7 @@ class Inspection:
     """
 
     def __init__(
-        self,
-        data: Dataset,
-        copies: Copies,
-        features: Array | None,
-        seed: int,
-        **options: Any,
+        self, data: Dataset, copies: Copies, features: Array | None, seed: int, **options: Any
     ) -> None:
         self.data, self.copies = data, copies
         self.headers, self.has_header = read_headers(data)

@@ -71,10 +71,8 @@ def rank_labels(
     scores, suggested = np.full(len(labels), noisy.rate), labels.copy()
     for part in np.split(rows, range(step, len(rows), step)):
         logits = np.tensordot(noisy.weights, judges.evidence(part), 1)
-        scores[part], suggested[part] = (
-            _posterior(logits, labels[part], noisy.rate),
-            logits.argmax(1),
-        )
+        scores[part] = _posterior(logits, labels[part], noisy.rate)
+        suggested[part] = logits.argmax(1)
     scores[rows] = _by_own_rates(scores[rows], labels[rows], noisy.rate)
     is_sure = (scores >= _SURE) & (judges.backing(suggested) >= _LEAST_BACKING)
     # Where classes lie far apart, both models fit alike, but then hardly a label is in doubt.
@@ -129,11 +127,8 @@ def _moments(points: Array, labels: Array, rows: Array, classes: int) -> tuple[A
     ours = points[rows]
     members = (np.ones(len(rows), np.float32), (labels[rows], np.arange(len(rows))))
     sums = csr_array(members, (classes, len(rows))) @ ours
-    return (
-        np.bincount(labels[rows], minlength=classes),
-        sums.astype(float),
-        (ours.T @ ours).astype(float),
-    )
+    counts = np.bincount(labels[rows], minlength=classes)
+    return counts, sums.astype(float), (ours.T @ ours).astype(float)
 
 
 def _discriminant(counts: Array, sums: Array, squares: Array) -> tuple[Array, Array]:

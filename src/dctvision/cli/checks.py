@@ -7,7 +7,7 @@ import dctvision as dv
 from dctvision.base.console import notice
 from dctvision.cli.app import FLAT, Data, File, Overwrite, app, given
 from dctvision.cli.printing import show
-from dctvision.settings.checks import AuditSettings
+from dctvision.settings.checks import AuditSettings, ContextSettings
 from dctvision.settings.splitting import SplitSettings
 
 
@@ -33,6 +33,28 @@ def split(
     result = dv.split(data, out, settings, overwrite=overwrite, **given(options))
     copies = f" {result['copies']:,} are copies of others." if result["copies"] else ""
     show(counts_tables(result), [f"{result['unused']:,} images are in no split.{copies}"])
+    notice(f"The manifest is {out}")
+
+
+@app.command(sort_key=7)
+def contexts(
+    data: Data,
+    /,
+    *,
+    out: Path,
+    overwrite: Overwrite = False,
+    options: Annotated[ContextSettings | None, FLAT] = None,
+) -> None:
+    """Infer contexts for data that has none.
+
+    Example: dctvision contexts photos/ --clusters 4 --out contexts.csv
+
+    Args:
+        out: The manifest to write.
+    """
+    from dctvision.report.splits import counts_tables
+
+    show(counts_tables(dv.infer_contexts(data, out, overwrite=overwrite, **given(options))))
     notice(f"The manifest is {out}")
 
 

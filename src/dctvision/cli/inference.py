@@ -7,8 +7,34 @@ from typing import Annotated, Literal
 import dctvision as dv
 from dctvision.base.console import notice
 from dctvision.cli.app import FLAT, Data, Model, Overwrite, Switch, app, given
-from dctvision.cli.printing import show_predictions
+from dctvision.cli.printing import show_predictions, show_scores
+from dctvision.settings.evaluation import EvalSettings
 from dctvision.settings.inference import EmbedSettings, PredictSettings
+
+
+@app.command(name="eval", sort_key=2)
+def evaluate(
+    model: str,
+    data: str | None = None,
+    /,
+    *,
+    out: Path | None = None,
+    overwrite: Overwrite = False,
+    options: Annotated[EvalSettings | None, FLAT] = None,
+) -> None:
+    """Score a model on labelled images, and report where it fails.
+
+    Example: dctvision eval runs/first new-photos/
+
+    Args:
+        model: A run, an export, or a timm model. Leave it out with --predictions.
+        data: Labelled images.
+        out: A folder for the results. By default a new one under the run, or under runs/.
+    """
+    run, images = (None, model) if data is None else (model, data)
+    metrics = dv.evaluate(run, images, out, overwrite=overwrite, **given(options))
+    show_scores(metrics)
+    notice(f"The report is {Path(metrics['out'], 'report.html')}")
 
 
 @app.command(sort_key=3)

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from dctvision.base.console import warn
 from dctvision.base.errors import InputError
-from dctvision.cli import checks, contexts, evaluation, inference, loading, training  # noqa: F401
+from dctvision.cli import checks, inference, loading, training  # noqa: F401
 from dctvision.cli.app import app
 from dctvision.cli.headings import add_headings
 from dctvision.settings.base import Settings

@@ -64,8 +64,7 @@ def show_predictions(blocks: Iterable[list["Prediction"]]) -> tuple[int, int]:
 def show_scores(metrics: Any, baseline: Any = None) -> None:
     from dctvision.report.text import scores_text
 
-    if is_first_rank():
-        show(*scores_text(metrics, baseline))
+    show(*scores_text(metrics, baseline))
 
 
 def show_comparison(summary: Any) -> None:

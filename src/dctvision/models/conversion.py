@@ -68,10 +68,8 @@ def normalization(
 ) -> NormalizedRgb:
     """The layer that gives a model the pixels that it expects."""
     config = getattr(model, "pretrained_cfg", {})
-    mean, std = (
-        config.get("mean") if mean is None else mean,
-        config.get("std") if std is None else std,
-    )
+    mean = config.get("mean") if mean is None else mean
+    std = config.get("std") if std is None else std
     if mean is None or std is None:
         raise InputError(
             f"This {type(model).__name__} does not record how its pixels are normalised, as models"

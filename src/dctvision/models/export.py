@@ -85,12 +85,12 @@ def _from_plain_vit(model: Any) -> _Parts:
         raise _inexpressible("an embedding that is not one linear map of a patch's pixels")
     rows, cols = (side // patch for side in sides(model.size))
     weights["pos_embed"] = positions(rows, cols, vit.norm.weight).flatten(0, 1)[None]
+    layers = {"first_conv": "patch_embed.proj", "classifier": "head"}
     config = {
         "architecture": "vit_tiny_patch16_224",
         "model_args": vit_arguments(vit.width) | {"img_size": model.size, "patch_size": patch},
-        "pretrained_cfg": {"mean": _HALF, "std": _HALF, "first_conv": "patch_embed.proj"},
+        "pretrained_cfg": {"mean": _HALF, "std": _HALF, **layers, "fixed_input_size": True},
     }
-    config["pretrained_cfg"] |= {"classifier": "head", "fixed_input_size": True}  # type: ignore[operator]
     return config, weights, embedding if patch == TILE_PX else None
 
 

@@ -25,14 +25,9 @@ class FoldCache:
         self._known: tuple[Tensor, Tensor] | None = None
 
     def __call__(self, fold: Callable[[Tensor], Tensor], weight: Tensor) -> Tensor:
-        is_traced = torch.jit.is_tracing()  # type: ignore[attr-defined]
+        is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined]
         with torch.autocast(weight.device.type, enabled=False):
-            if (
-                torch.compiler.is_compiling()
-                or is_traced
-                or torch.is_grad_enabled()
-                or not weight.is_cpu
-            ):
+            if is_traced or torch.is_grad_enabled() or not weight.is_cpu:
                 return fold(weight)
             known = self._known
             # Comparing values notices even a write through `.data`, which no counter does.

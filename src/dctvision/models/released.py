@@ -13,6 +13,7 @@ from dctvision.base.errors import InputError
 from dctvision.models.class_names import Names, imagenet_classes, published_classes
 from dctvision.models.classifier import Classifier
 from dctvision.models.devkit_order import DEVKIT_ORDER
+from dctvision.models.timm_models import LOCAL
 from dctvision.models.transformers import HEAD_SIZE, SWIN, SWIN_DROP_PATH
 
 Weights = dict[str, Tensor]
@@ -68,7 +69,7 @@ class Checkpoint:
 
 
 def is_checkpoint(name: str) -> bool:
-    return name.lower().endswith((".pth", ".ckpt", ".pt")) and not name.startswith("local-dir:")
+    return name.lower().endswith((".pth", ".ckpt", ".pt")) and not name.startswith(LOCAL)
 
 
 def read_checkpoint(file: str) -> Checkpoint:

@@ -71,16 +71,12 @@ def _judge(where: str, rows: list[MethodResult]) -> list[str]:
         finding = f"{names} {'beat' if winners[1:] else 'beats'} {BASELINE} beyond chance."
     else:
         finding = f"no gain over {BASELINE} is beyond what chance could explain."
-    lines = [where + (finding if where or finding[:3] not in ("no ", "one") else _opening(finding))]
+    lines = [where + finding if where or winners else finding[0].upper() + finding[1:]]
     for row in [chosen, *(row for row in winners if row is not chosen)]:
         is_choice = row is chosen and len(others) > 1 and row["validation"] is not None
         name = method_name(row) + ", which validation ranks first of the others," * is_choice
         lines.append(f"{name} scores {_score(row)}. {_gains(row)}")
     return [*lines, scored]
-
-
-def _opening(sentence: str) -> str:
-    return sentence[0].upper() + sentence[1:]
 
 
 def _wins(row: MethodResult) -> bool:

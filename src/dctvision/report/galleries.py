@@ -14,9 +14,8 @@ _MOST_MISTAKES, _MOST_IN_ROW = 20, 10
 
 def confident_mistakes(outputs: Outputs) -> list[Card]:
     """Each kind of mistake is shown once before any is shown again."""
-    wrong = _surest_first(outputs, (outputs.predicted != outputs.data.labels))[
-        : 10 * _MOST_MISTAKES
-    ]
+    is_wrong = outputs.predicted != outputs.data.labels
+    wrong = _surest_first(outputs, is_wrong)[: 10 * _MOST_MISTAKES]
     pairs = np.stack([outputs.data.labels[wrong], outputs.predicted[wrong]], 1)
     repeats = np.tril((pairs[:, None] == pairs).all(2), -1).sum(1)
     return _cards(outputs, wrong[np.sort(repeats.argsort(kind="stable")[:_MOST_MISTAKES])])

@@ -4,15 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from dctvision.report import (
-    charts,
-    comparisons,
-    galleries,
-    layouts,
-    phrases,
-    tables,
-    verdicts,
-)
+from dctvision.report import charts, comparisons, galleries, layouts, phrases, tables, verdicts
 from dctvision.report.html import write_page
 from dctvision.report.tables import TextTable, percent
 from dctvision.scores.accuracy import pool_groups

@@ -42,11 +42,10 @@ def measure_calibration(confidence: Array, is_right: Array, effect: float = 1) -
         if count
     ]
     distance = sum(each["count"] * abs(each["confidence"] - each["accuracy"]) for each in bins)
+    low, high = exact_limits(is_right.mean(), len(is_right) / effect)
     return {
         "confidence": float(confidence.mean(dtype=float)),
         "error": distance / len(is_right),
-        "accuracy_interval": list(
-            map(float, exact_limits(is_right.mean(), len(is_right) / effect))
-        ),
+        "accuracy_interval": [float(low), float(high)],
         "bins": bins,
     }

@@ -23,10 +23,8 @@ class that resembles another, which the confusion matrix shows already."""
 def beside_class(embeddings: Array, labels: Array) -> Array:
     """(image, axis): the main ways in which images differ, less those that tell classes apart."""
     rows, centre = np.arange(len(labels)), embeddings.mean(0, np.float64).astype(np.float32)
-    members, sizes = (
-        sparse.csr_array((np.ones(len(rows), np.float32), (labels, rows))),
-        np.bincount(labels),
-    )
+    members = sparse.csr_array((np.ones(len(rows), np.float32), (labels, rows)))
+    sizes = np.bincount(labels)
     offsets = (members @ embeddings - np.outer(sizes, centre)) / (sizes[:, None] + 1)
     between = _main_axes(offsets, min(int(np.sum(sizes > 0)) - 1, embeddings.shape[1] // 4))
     sample = _sample(len(labels))
@@ -48,10 +46,8 @@ def cluster_facets(points: Array, labels: Array) -> Iterator[Facet]:
     from sklearn.cluster import KMeans
 
     directions = points / np.linalg.norm(points, axis=1, keepdims=True).clip(1e-12)
-    sample, chunks = (
-        _sample(len(points)),
-        np.array_split(directions, len(points) // _CHUNK_ROWS + 1),
-    )
+    sample = _sample(len(points))
+    chunks = np.array_split(directions, len(points) // _CHUNK_ROWS + 1)
     fitted = points[sample], labels[sample]
     for count in (count for count in _COUNTS if count * _LEAST_MEAN_SIZE <= len(sample)):
         with warnings.catch_warnings(action="ignore"):  # Copies may leave fewer distinct points.

@@ -24,19 +24,19 @@ BASELINE = "erm"
 _RISK = 0.05  # Over all the gains that a verdict judges: those of `means`, or else of `results`.
 
 
-class Trial(NamedTuple):
+class TrialResult(NamedTuple):
     metrics: RunMetrics
     outcomes: Mapping[str, bool]
-    """By path, whether each scored image was right. Empty for a trial of 0.1.0."""
+    """By path, whether each scored image was right."""
 
     @property
     def scores(self) -> Scores:
         return self.metrics.get("test") or self.metrics["val"]
 
 
-Trials = Mapping[tuple[str, str, int], Trial]
+Trials = Mapping[tuple[str, str, int], TrialResult]
 """By the swept setting's value, the method and the seed."""
-_Grid = Sequence[Sequence[Trial]]
+_Grid = Sequence[Sequence[TrialResult]]
 """One method's trials, by value and then by seed. A result is their mean over the values."""
 
 
@@ -60,15 +60,7 @@ def summarize_study(trials: Trials, data: str, sweep: str | None) -> Comparison:
 
     points = _shift_points(trials)
     shared: Any = first.metrics
-    keys = (
-        "format",
-        "model",
-        "pretrained",
-        "frozen",
-        "selection",
-        "splitting",
-        "inferred_contexts",
-    )
+    keys = "format model pretrained frozen selection splitting inferred_contexts".split()
     origin: Any = {key: shared[key] for key in keys if key in shared}
     return origin | {
         "job": "compare",
@@ -88,7 +80,7 @@ def _result(value: str, method: str, ours: _Grid, base: _Grid, risk: float) -> M
     every = [trial for row in ours for trial in row]
     vals = [each.metrics["val"]["mean_group_accuracy"] for each in every if "val" in each.metrics]
 
-    def gain(key: str, variance: Callable[[Trial, Trial], float]) -> Gain:
+    def gain(key: str, variance: Callable[[TrialResult, TrialResult], float]) -> Gain:
         gains = _by_seed(ours, key) - _by_seed(base, key)
         of_images = sum(_shared(a, b, variance) for a, b in zip(ours, base, strict=True))
         half = _corrected(gains, of_images / len(ours) ** 2, risk)
@@ -135,26 +127,24 @@ def _corrected(gains: Array, of_images: float, risk: float) -> float | None:
 
 
 def _shared(
-    ours: Sequence[Trial], base: Sequence[Trial], variance: Callable[[Trial, Trial], float]
+    ours: Sequence[TrialResult],
+    base: Sequence[TrialResult],
+    variance: Callable[[TrialResult, TrialResult], float],
 ) -> float:
     """One trial's variance if all seeds have the same images, and a seed's share if none do."""
     times = np.array(list(Counter(path for each in ours for path in each.outcomes).values()))
-    overlap = times @ times / (len(ours) * times.sum()) if all(t.outcomes for t in ours) else 1
+    overlap = times @ times / (len(ours) * times.sum())
     effect = effect_of(*(each.scores for each in (*ours, *base)))
     return float(effect * overlap * np.mean(list(map(variance, ours, base))))
 
 
-def _paired_variance(ours: Trial, base: Trial) -> float:
+def _paired_variance(ours: TrialResult, base: TrialResult) -> float:
     """McNemar's, with one more disagreement each way. Without outcomes, the most it could be."""
-    count = ours.scores["count"]
-    if ours.outcomes and base.outcomes:
-        differ = sum(right != base.outcomes.get(path) for path, right in ours.outcomes.items())
-    else:
-        differ = round(count * min(2 - ours.scores["accuracy"] - base.scores["accuracy"], 1))
-    return (differ + 2) / count**2
+    differ = sum(right != base.outcomes.get(path) for path, right in ours.outcomes.items())
+    return (differ + 2) / ours.scores["count"] ** 2
 
 
-def _worst_variance(*trials: Trial) -> float:
+def _worst_variance(*trials: TrialResult) -> float:
     """Agresti and Caffo's, as the two worst groups need not be the same one."""
     right, count = np.array([right_and_count(each.scores["worst_group"]) for each in trials]).T
     share = (right + 1) / (count + 2)

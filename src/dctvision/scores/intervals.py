@@ -57,10 +57,9 @@ def drop_limits(
     """The interval of one (share, count) less another, by Newcombe's (1998) square-and-add."""
     (first, _), (second, _) = reference, subject
     (low_1, high_1), (low_2, high_2) = exact_limits(*reference, risk), exact_limits(*subject, risk)
-    drop = first - second
-    return drop - np.hypot(first - low_1, high_2 - second), drop + np.hypot(
-        high_1 - first, second - low_2
-    )
+    below = np.hypot(first - low_1, high_2 - second)
+    above = np.hypot(high_1 - first, second - low_2)
+    return first - second - below, first - second + above
 
 
 def measure_gap(

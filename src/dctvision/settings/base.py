@@ -69,6 +69,10 @@ class Settings(BaseModel):
         """The settings that were given, rather than left to their defaults."""
         return self.model_dump(exclude_unset=True)
 
+    def given_names(self) -> set[str]:
+        """The names of the settings that were given a value other than None."""
+        return {key for key, value in self.chosen().items() if value is not None}
+
     def but(self, **changes: Any) -> Self:
         return self.load(**self.chosen() | changes)
 

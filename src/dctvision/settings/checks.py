@@ -1,8 +1,8 @@
 """Settings of the commands that examine data."""
 
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from dctvision.settings.base import flag
 from dctvision.settings.data import DataSettings
@@ -31,4 +31,23 @@ class AuditSettings(ViewSettings, MachineSettings, ModelSettings, DataSettings):
         if self.model_options and not (self.features or self.ni):
             idle = flag(self.model_options[0])
             raise ValueError(f"No model runs with --no-features and --no-ni. Leave out {idle}.")
+        return self
+
+
+class ContextSettings(MachineSettings, ModelSettings, DataSettings):
+    source: Literal["features", "headers"] = "features"
+    """Go by the features of --model, or by JPEG quality, subsampling and size."""
+    clusters: Annotated[int, Field(ge=2, le=1000)] = 3
+    """How many contexts to find among features."""
+    seed: int = 0
+    """The seed of every random choice."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        given = self.given_names()
+        if "context" in given:
+            raise ValueError("--context does nothing here, as inferred contexts replace others.")
+        idle = sorted(given - {"source", *DataSettings.model_fields})
+        if idle and self.source == "headers":
+            raise ValueError(f"{flag(idle[0])} does nothing with --source headers.")
         return self

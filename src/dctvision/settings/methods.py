@@ -84,7 +84,7 @@ def options_of(name: str) -> set[str]:
 def check_options(settings: MethodSettings, methods: Iterable[str], swept: str = "") -> None:
     """Refuse an option that was given, or is swept, and that none of these methods has."""
     names = list(dict.fromkeys(methods))
-    given = {key for key, value in settings.chosen().items() if value is not None} | {swept}
+    given = settings.given_names() | {swept}
     if strangers := sorted((given & _ALL_OPTIONS).difference(*map(options_of, names))):
         owners = [name for name, options in _OPTIONS.items() if strangers[0] in options]
         raise InputError(

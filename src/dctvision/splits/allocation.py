@@ -26,9 +26,8 @@ def allocate(census: Census, train: Side, test: Side, settings: SplitSettings) -
         wanted = wanted.clip(1)
     if settings.val_like == "test":
         left = (counts - for_train) * test.groups
-        for_val = _apportion(np.minimum(wanted, left.sum(1) // 3), _weights(test, left)).clip(
-            0, left
-        )
+        wanted = np.minimum(wanted, left.sum(1) // 3)
+        for_val = _apportion(wanted, _weights(test, left)).clip(0, left)
     elif train.dominant is None and settings.train_size is None:
         for_val = room - for_train
     else:

@@ -57,12 +57,11 @@ class Carving:
         """They leave out --train-size, so that any size up to the largest can then be met."""
         settings, train, test = self._settings.but(train_size=None), self._train, self._test
         for_train, for_val, for_test = allocate(self._census, train, test, settings)
+        urgency = 1e3 if settings.test_size else 1  # An exact --test-size comes before all else.
         return [
             Demand(for_train, train.groups, train.dominant is not None),
             Demand(for_val, (train if settings.val_like == "train" else test).groups),
-            Demand(
-                for_test, test.groups, test.dominant is not None, 1e3 if settings.test_size else 1
-            ),
+            Demand(for_test, test.groups, test.dominant is not None, urgency),
         ]
 
     def _with_copies(self, sides: Array) -> Array:

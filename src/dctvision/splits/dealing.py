@@ -56,10 +56,8 @@ def _quotas(
     classes, contexts = demand.counts.shape
     of_group, per_group = holdings[:, cells], demand.counts.ravel()[cells]
     to_class = (np.ones(len(cells)), (np.arange(len(cells)), cells // contexts))
-    of_class, per_class = (
-        of_group @ csr_array(to_class, (len(cells), classes)),
-        demand.counts.sum(1),
-    )
+    of_class = of_group @ csr_array(to_class, (len(cells), classes))
+    per_class = demand.counts.sum(1)
     of_need, needs = (of_group, per_group) if demand.is_exact else (of_class, per_class)
     wanted = np.concatenate([per_group, per_class, needs.clip(max=1)])
     sizes = [len(cells), classes, len(needs)]

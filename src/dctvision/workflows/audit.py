@@ -12,10 +12,11 @@ from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath, write_json
 from dctvision.checks.cleaning import clean, write_ranking
 from dctvision.checks.duplicates import find_copies
-from dctvision.checks.findings import AuditResult, AuditShift
-from dctvision.checks.headers import ALARM_LEVEL, find_shortcuts, surplus_bytes
+from dctvision.checks.findings import ALARM_LEVEL, AuditResult, AuditShift
+from dctvision.checks.headers import surplus_bytes
 from dctvision.checks.imbalance import measure_imbalance
 from dctvision.checks.inspection import Inspection
+from dctvision.checks.shortcuts import find_shortcuts
 from dctvision.checks.thumbnails import WHOLE
 from dctvision.data.dataset import Dataset
 from dctvision.report.audit import audit_alarms, write_audit_page
@@ -72,9 +73,8 @@ def _audit(source: Dataset, chosen: AuditSettings, folder: Path | None) -> Audit
     result["alarms"] = audit_alarms(result)
     if folder:
         write_json(folder / AUDIT.sign, result)
-        write_audit_page(
-            folder / REPORT, result, source, Crop(center=1, pad=True, levels=view["levels"])
-        )
+        padded = Crop(center=1, pad=True, levels=view["levels"])
+        write_audit_page(folder / REPORT, result, source, padded)
     return result
 
 
@@ -114,9 +114,8 @@ def _extractor(chosen: AuditSettings, view: dict[str, Any]) -> Feeder | None:
 
 def _report_images(result: AuditResult, found: Inspection) -> None:
     surplus = surplus_bytes(found.data)
-    result["surplus_bytes"] = dict(
-        zip(found.paths(surplus > 0), surplus[surplus > 0].tolist(), strict=True)
-    )
+    rows = np.flatnonzero(surplus)
+    result["surplus_bytes"] = dict(zip(found.paths(rows), surplus[rows].tolist(), strict=True))
     result["duplicates"], result["alike_shots"] = found.copy_sets(), found.alike_shots()
     result["blank"], result["blurred"] = found.paths(found.blank), found.paths(found.blurred)
     result["outliers"] = found.outliers()
@@ -126,10 +125,8 @@ def _report_classes(result: AuditResult, found: Inspection, seed: int) -> None:
     known = (each[found.has_header] for each in (found.headers, found.data.labels, found.pictures))
     result["shared_units"] = units_in_several_splits(found.data)
     result["shortcuts"] = find_shortcuts(*known, seed=seed)
-    result["wrong_labels"], result["imbalance"] = (
-        found.wrong_labels(),
-        measure_imbalance(found.data),
-    )
+    result["wrong_labels"] = found.wrong_labels()
+    result["imbalance"] = measure_imbalance(found.data)
 
 
 def _clean(result: AuditResult, found: Inspection, folder: Path | None) -> None:

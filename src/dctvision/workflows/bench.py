@@ -71,11 +71,8 @@ def bench(
         sample = benches["dctvision"].keep_readable()
         benches["torchvision"] = _Bench(sample, theirs, machine, chosen.seconds)
         pipelines = _measure(benches)
-    is_cuda = machine.device.type == "cuda"
     result = {
-        "device": torch.cuda.get_device_name(machine.device)
-        if is_cuda
-        else platform.machine() + " CPU",
+        "device": _device_name(machine.device),
         **ours.model_dump(include={"model", "batch_size", "threads", "compile"}),
         "precision": str(machine.dtype).removeprefix("torch."),
         "files": len(sample),
@@ -84,6 +81,12 @@ def bench(
     if file:
         write_json(file, result)
     return result
+
+
+def _device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{platform.machine()} {device.type.upper()}"
 
 
 def _measure(benches: dict[str, "_Bench"]) -> Result:
@@ -168,12 +171,8 @@ class _Bench:
 
     def _latencies(self) -> tuple[float, float]:
         """Our decode reads, checks and indexes a file. Augmenting then decodes the crop alone."""
-        settings, source, decoder, render = (
-            self._settings,
-            self._data.source,
-            thread_decoder(),
-            Renderer(),
-        )
+        settings, source = self._settings, self._data.source
+        decoder, render = thread_decoder(), Renderer()
         policy = make_policy(settings.augment, settings.draws, settings.magnitude)
         view, totals, count = View(self._model.size, crop_of(settings), policy), np.zeros(2), 0
         planner, pictures = Planner([view], True, "tiles"), PictureTransform(view, True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath
 from dctvision.data.dataset import Dataset
 from dctvision.data.table import INFERRED
@@ -25,3 +26,7 @@ def open_data(data: Data, settings: DataSettings) -> Dataset:
 
 def has_inferred_contexts(data: Dataset) -> bool:
     return any(name.startswith(INFERRED) for name in data.context_names)
+
+
+def none_readable(data: Dataset) -> InputError:
+    return InputError(f"None of the images in {data.name} could be read.")

@@ -34,6 +34,6 @@ def compare(
     inputs = [*design.sources.values(), settings] if design else []
     asked = None if overwrite else chosen.model_dump(mode="json")
     with claim_folder(out, COMPARISON, overwrite, inputs, resume=asked) as folder:
-        from dctvision.workflows.study import carry_out
+        from dctvision.workflows.study import run_comparison
 
-        return carry_out(folder, chosen, design, resume)
+        return run_comparison(folder, chosen, design, resume)

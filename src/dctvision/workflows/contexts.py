@@ -10,8 +10,8 @@ from dctvision.checks.headers import header_contexts, read_headers
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
 from dctvision.data.table import Column
-from dctvision.settings.contexts import ContextSettings
-from dctvision.workflows.common import Data, Result, open_data
+from dctvision.settings.checks import ContextSettings
+from dctvision.workflows.common import Data, Result, none_readable, open_data
 from dctvision.workflows.outputs import claim_file
 
 
@@ -55,7 +55,7 @@ def _training_rows(data: Dataset, clusters: int) -> Array:
 
 def _readable(data: Dataset, vectors: Array, known: Array) -> tuple[Dataset, Array]:
     if not known.any():
-        raise InputError(f"None of the images in {data.name} could be read.")
+        raise none_readable(data)
     if not known.all():
-        notice(f"Leaving out {sum(~known):,} unreadable files. `dctvision audit` lists them.")
+        notice(f"Leaving out {(~known).sum():,} unreadable files. `dctvision audit` lists them.")
     return data.subset(known), vectors[known]

@@ -86,10 +86,9 @@ def _open(data: Data, chosen: EmbedSettings) -> Dataset:
 
 def _feeder(chosen: EmbedSettings, data: Dataset) -> Feeder:
     """A run frames pictures as it was trained to. For another model, the data decides."""
-    given = {key for key, value in chosen.chosen().items() if value is not None}
     if is_run(chosen.model):
         own = {*ViewSettings.model_fields, *ModelSettings.model_fields} - {"model"}
-        if fixed := sorted(given & own):
+        if fixed := sorted(chosen.given_names() & own):
             raise InputError(f"{chosen.model} is a run, which has its own {flag(fixed[0])}.")
         return trained_feeder(Run.open(chosen.model), chosen)
     feeder = fixed_extractor(chosen)

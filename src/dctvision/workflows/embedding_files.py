@@ -18,6 +18,7 @@ from dctvision.base.errors import InputError
 from dctvision.base.folders import locked
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
+from dctvision.workflows.common import none_readable
 from dctvision.workflows.outputs import claim_file
 
 _MARK = "embedding_id"  # A column that shows the manifest is ours, and what the array was made of.
@@ -27,7 +28,7 @@ _READ_ROWS = 4096
 
 def check_readable(readable: Array, data: Dataset) -> None:
     if not readable.any():
-        raise InputError(f"None of the images in {data.name} could be read.")
+        raise none_readable(data)
     if not readable.all():
         notice(f"The rows of images that could not be read are NaN: {np.sum(~readable):,} of them.")
 
@@ -67,14 +68,7 @@ class EmbeddingFiles:
                 )
             notice(f"{self._array} is already finished.")
             return None
-        for other in self._array.parent.glob(
-            f".{glob.escape(self._array.name)}.{'?' * len(identity)}.unfinished"
-        ):
-            if other != self._growing:
-                notice(
-                    "The images or the model changed since the last attempt, so this starts again."
-                )
-                other.unlink()
+        self._delete_other_attempts()
         self._growing.touch()
         self._file = self._growing.open("r+b")
         shape = (len(self._data), width)
@@ -109,6 +103,12 @@ class EmbeddingFiles:
         }
         self._data.save(self._manifest, **columns)
         self._growing.replace(self._array)
+
+    def _delete_other_attempts(self) -> None:
+        pattern = f".{glob.escape(self._array.name)}.{'?' * len(self._identity)}.unfinished"
+        for other in set(self._array.parent.glob(pattern)) - {self._growing}:
+            notice("The images or the model changed since the last attempt, so this starts again.")
+            other.unlink()
 
     def _whole_rows(self, file: BinaryIO) -> Iterator[Array]:
         """Whether each saved row is of a readable image. The file is then cut after the last.

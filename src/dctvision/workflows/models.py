@@ -43,9 +43,8 @@ def feeder_for(model: StrPath, chosen: MachineSettings) -> Feeder:
     if is_run(model):
         return trained_feeder(Run.open(model), chosen)
     opened = open_model(model)
-    return _feeder(
-        opened, _with_form(InferenceSettings.load(**opened.framing | _machine(chosen)), opened)
-    )
+    settings = InferenceSettings.load(**opened.framing | _machine(chosen))
+    return _feeder(opened, _with_form(settings, opened))
 
 
 def _with_form(settings: InferenceSettings, model: Classifier) -> InferenceSettings:

@@ -14,6 +14,7 @@ from dctvision.sources.locations import is_url, with_slashes
 from dctvision.sources.paths import Paths
 
 _AMBIGUOUS = -2
+_COMPARED = 10  # So many matches have their bytes compared, if the typed paths still exist.
 
 
 def match_paths(typed: Sequence[str], paths: Paths, file: Path) -> Array:
@@ -73,9 +74,8 @@ def _after_moving(typed: Sequence[str], paths: Paths, file: Path) -> Array:
     ]
     if _AMBIGUOUS in found:
         raise InputError(f"{file}: several of its paths could be {paths[found.index(_AMBIGUOUS)]}.")
-    for path, place in islice(
-        (each for each in zip(paths, found, strict=True) if each[1] >= 0), 10
-    ):
+    matches = ((path, place) for path, place in zip(paths, found, strict=True) if place >= 0)
+    for path, place in islice(matches, _COMPARED):
         if all(map(os.path.isfile, (path, typed[place]))) and not filecmp.cmp(path, typed[place]):
             raise InputError(f"{file} is about other images: {typed[place]} is not {path}.")
     return np.array(found)

@@ -63,7 +63,7 @@ def framing_for(
     chosen: TrainSettings, settings: TrainSettings, data: Dataset, failures: dict[str, str]
 ) -> Choice:
     """What the user gave comes first, then how a checkpoint was trained, then the data."""
-    given = {key for key, value in chosen.chosen().items() if value is not None}
+    given = chosen.given_names()
     published = {k: v for k, v in published_framing(settings.model).items() if k not in given}
     published = {} if given & {"fit", "block_crop"} else published
     train = data.split("train")

@@ -13,7 +13,7 @@ from dctvision.settings.tools import PreviewSettings
 from dctvision.transforms.ops.registry import OPERATIONS
 from dctvision.transforms.policy import Policy, make_policy
 from dctvision.transforms.rgb import apply_to_picture
-from dctvision.workflows.common import Data, open_data
+from dctvision.workflows.common import Data, none_readable, open_data
 from dctvision.workflows.outputs import claim_file
 
 _CENTER = (0.5, 0.5)
@@ -34,9 +34,8 @@ def preview(data: Data, out: StrPath, *, overwrite: bool = False, **options: Any
 def _batch(data: Dataset, chosen: PreviewSettings) -> list[tuple[str, Any]]:
     policy = make_policy(chosen.augment or "jpeg-s", chosen.draws, chosen.magnitude)
     options: dict[str, Any] = {"seed": chosen.seed, "with_rows": True, "index": False}
-    tiles, labels, rows = next(
-        iter(Loader(data, chosen.count, chosen.size, True, policy, **options))
-    )
+    loader = Loader(data, chosen.count, chosen.size, True, policy, **options)
+    tiles, labels, rows = next(iter(loader))
     names = [Path(data.paths[row]).name for row in rows.tolist()]
     captions = [data.classes[label] for label in labels] if data.classes else names
     return list(zip(captions, map(as_picture, tiles), strict=True))
@@ -50,7 +49,7 @@ def _operations(data: Dataset, chosen: PreviewSettings) -> list[tuple[str, Any]]
     loader = Loader(data, 1, chosen.size, sampler=order, skip_errors=True, index=False)
     batch = next(iter(loader), None)
     if batch is None:
-        raise InputError(f"None of the images in {data.name} could be read.")
+        raise none_readable(data)
     tiles = batch[0][0]
     original, policy = as_picture(tiles), make_policy(chosen.augment or Policy(list(OPERATIONS)))
     magnitude = _VISIBLE_MAGNITUDE if chosen.magnitude is None else chosen.magnitude

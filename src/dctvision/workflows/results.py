@@ -7,8 +7,8 @@ from dctvision.base.files import read_json, write_json, write_text
 from dctvision.data.dataset import Dataset
 from dctvision.report.pages import write_comparison_page, write_scores_page
 from dctvision.report.paper import as_csv, as_latex
-from dctvision.scores.comparison import Trial, summarize_study
-from dctvision.scores.results import Comparison, Metrics, RunMetrics
+from dctvision.scores.comparison import TrialResult, summarize_study
+from dctvision.scores.results import Comparison, Metrics, RunMetrics, held_out
 from dctvision.training.inference import Outputs
 from dctvision.training.run import METRICS, REPORT
 from dctvision.workflows.predictions import PREDICTIONS, read_outcomes, write_predictions
@@ -23,7 +23,7 @@ def write_results(
     threads: int | None = None,
 ) -> RunMetrics:
     """Look for slices, write a run's predictions, metrics and report, and return the metrics."""
-    if scores := metrics.get("test") or metrics.get("val"):
+    if scores := held_out(metrics):
         shown = outputs.get("test") or outputs["val"]
         slices = slices_of(shown, threads) if may_have_slices(scores) else []
         metrics = {**metrics, "slices": slices}
@@ -44,10 +44,10 @@ def summarize_trials(
     return summarize_study({key: _trial(each) for key, each in folders.items()}, data.name, sweep)
 
 
-def _trial(folder: Path) -> Trial:
-    metrics, file = read_json(folder / METRICS), folder / PREDICTIONS
+def _trial(folder: Path) -> TrialResult:
+    metrics = read_json(folder / METRICS)
     split = "test" if "test" in metrics else "val"
-    return Trial(metrics, read_outcomes(file, split) if file.exists() else {})
+    return TrialResult(metrics, read_outcomes(folder / PREDICTIONS, split))
 
 
 def write_comparison(folder: Path, summary: Comparison) -> None:

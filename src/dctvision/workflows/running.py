@@ -27,7 +27,7 @@ from dctvision.workflows.split import Splitter
 from dctvision.workflows.train import open_for_training
 
 
-def carry_out(
+def run_training(
     folder: Path,
     chosen: TrainSettings,
     flags: Collection[str],

@@ -39,7 +39,6 @@ def slices_of(
     points = beside_class(embeddings, data.labels) if len(embeddings) else None
     if points is not None:
         facets += cluster_facets(points, data.labels)
-
     effect = effect_of(outputs.score())
 
     def describe(found: Found) -> Slice:

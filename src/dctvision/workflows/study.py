@@ -42,7 +42,9 @@ _ARCHITECTURE = {"model", "pretrained", "size", "neck", "embedding", "subblock",
 _START_AGAIN = "Pass another --out, or --overwrite."
 
 
-def carry_out(folder: Path, chosen: CompareSettings, design: Design | None, resume: bool) -> Result:
+def run_comparison(
+    folder: Path, chosen: CompareSettings, design: Design | None, resume: bool
+) -> Result:
     """Every rank calls this. The first has the design, and hands the others one run at a time."""
     study: _Study
 

@@ -12,8 +12,8 @@ from dctvision.base.files import StrPath, read_json
 from dctvision.common.arrays import Array
 from dctvision.data.dataset import Dataset
 from dctvision.data.table import Column
+from dctvision.models.class_names import match_classes
 from dctvision.models.classifier import Classifier
-from dctvision.models.opening import match_classes
 from dctvision.scores.accuracy import named_counts
 from dctvision.scores.non_iid import sample_per_class
 from dctvision.scores.results import Origin, Scores, Shift, Trained

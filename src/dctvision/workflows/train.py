@@ -48,9 +48,9 @@ def train(
         check_request(source, chosen)
     asked = chosen.model_dump(mode="json", exclude_unset=True) if resume else None
     with claim_folder(out, RUN, overwrite, [source, settings], resume=asked) as folder:
-        from dctvision.workflows.running import carry_out
+        from dctvision.workflows.running import run_training
 
-        return carry_out(folder, chosen, options, data, source, baseline)
+        return run_training(folder, chosen, options, data, source, baseline)
 
 
 def open_for_training(data: Data, chosen: TrainSettings) -> Dataset:

@@ -87,10 +87,8 @@ def for_unusual_images(plain: Problem, seed: int, on_step: OnStep) -> Correction
     A strong penalty leaves that head only the most obvious cue. Each class keeps its total weight.
     """
     labels, base = plain.labels, for_imbalance(plain.labels, plain.classes)
-    doubts = np.empty(len(labels))
-    for rows, logits in Folds(base.applied(plain), seed, len(labels)).each(
-        _SIMPLE_PENALTY, on_step
-    ):
+    doubts, folds = np.empty(len(labels)), Folds(base.applied(plain), seed, len(labels))
+    for rows, logits in folds.each(_SIMPLE_PENALTY, on_step):
         doubts[rows] = (1 - softmax(logits, 1)[np.arange(len(rows)), labels[rows]]) ** 2 + 1e-6
     means = np.bincount(labels, doubts)[labels] / np.bincount(labels)[labels]
     return replace(base, weights=base.weights * doubts / means)
