@@ -24,7 +24,7 @@ class Overlay(NamedTuple):
 
     boxes: Array
     shape: Array
-    """The correlation of their levels."""
+    """The correlation of their grey levels."""
     detail: Array
     """The correlation of their finest detail."""
     level_gap: Array
@@ -33,7 +33,10 @@ class Overlay(NamedTuple):
 
 
 def best_windows(wholes: Array, parts: Array) -> tuple[Array, Array]:
-    """For luma (n, side, side) and (n, k, side, side): each part's best box and correlation."""
+    """For each part, the box of its whole that it resembles most, and their correlation.
+
+    Both are luma: `wholes` is (n, side, side), and `parts` is (n, k, side, side).
+    """
     axis, centres, halves = _window_basis(wholes.shape[-1])
     count, windows = len(wholes), len(centres)
     spectra = (axis @ torch.from_numpy(wholes).float() @ axis.T).view(
@@ -52,7 +55,7 @@ def best_windows(wholes: Array, parts: Array) -> tuple[Array, Array]:
 
 @functools.cache
 def _window_basis(side: int) -> tuple[Tensor, Array, Array]:
-    """Along one axis: the lowest cosines of every window, and the windows' centres and halves."""
+    """The lowest cosines of each window along one axis, with its centre and half length."""
     halves = np.repeat([*_WINDOWS], [*_WINDOWS.values()])
     centres = np.concatenate([np.linspace(h - 1, 1 - h, n) for h, n in _WINDOWS.items()])
     cuts = centres[:, None] + halves[:, None] * np.linspace(-1, 1, side + 1)

@@ -55,7 +55,7 @@ def _steepest(luma: Tensor, gap_px: int) -> Tensor:
 
 
 def are_blank(looks: Array, groups: Array) -> Array:
-    """Nearly flat pictures, unless that is how their group looks."""
+    """Which pictures are nearly flat, unless that is usual in their group."""
     span = looks["span"]
     return (span <= _BLANK_SPAN) & (span < _BLANK_SHARE * usual_in_group(span, groups))
 

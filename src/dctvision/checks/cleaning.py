@@ -1,4 +1,4 @@
-"""An audit's manifests: the labels by how doubtful they are, and the data without its faults."""
+"""The two CSV files of an audit: the labels ranked by doubt, and the data without its faults."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -41,14 +41,20 @@ def clean(found: Inspection) -> tuple[Array, dict[str, int]]:
 
 
 def _unless_most(is_suspect: Array, trains: Array, labels: Array) -> Array:
-    """Suspects in training. Where half of a class is, the features may just not know the class."""
+    """The suspect training rows, except in a class of which half or more are suspect.
+
+    So many suspects more likely mean that the features cannot tell that class apart.
+    """
     classes = first_alike(labels)
     suspects, sizes = (np.bincount(classes, each) for each in (is_suspect & trains, trains))
     return is_suspect & trains & (2 * suspects < sizes)[classes]
 
 
 def _best_copies(found: Inspection, sides: Array, is_suspect: Array) -> Array:
-    """Of each picture: the held-out copy, else one whose label stands, whole, sharp and large."""
+    """A mask of the one copy of each picture to keep.
+
+    A held-out copy comes first. Then comes a trusted label, and being uncropped, sharp and large.
+    """
     area = found.headers["size"].prod(1, np.int64)
     order = np.lexsort((-area, found.blurred, found.is_cropped, is_suspect, -sides))
     return np.isin(np.arange(len(sides)), order[first_alike(found.pictures[order])])

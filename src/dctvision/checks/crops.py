@@ -36,7 +36,7 @@ class Derived(NamedTuple):
 def find_derived(
     looks: Array, labels: Array, similar: Array | None = None, seed: int = 0
 ) -> Derived:
-    """Among distinct pictures, given each one's `APPEARANCE`.
+    """Find the crops and mirror images among distinct pictures, from their `APPEARANCE`.
 
     Args:
         similar: (picture, k): each one's nearest neighbours by a model's features.
@@ -59,7 +59,7 @@ def find_derived(
 
 
 def _candidates(looks: Array, similar: Array | None, seed: int) -> tuple[Array, Array]:
-    """Pairs of neighbours, both ways round and sorted. Flat pictures have nothing to recognise."""
+    """The (whole, part) pairs to compare, sorted. Flat pictures are left out."""
     count = len(looks)
     wanted = min(max(_COMPARISONS // count, _CANDIDATES), _MOST_CANDIDATES)
     near = nearest(directions(_palettes(looks)), wanted, seed, trees=4).rows
@@ -72,7 +72,7 @@ def _candidates(looks: Array, similar: Array | None, seed: int) -> tuple[Array, 
 
 
 def _palettes(looks: Array) -> Array:
-    """The square root of each picture's share of 6 levels by 5 x 5 tints, in soft bins."""
+    """Each picture's colour histogram, of 6 levels by 5 x 5 tints, as square roots."""
 
     def soft(values: Array, edges: list[float]) -> Array:
         place = np.interp(values.reshape(len(values), -1), edges, np.arange(len(edges)))
@@ -115,7 +115,7 @@ def _chunks(work: Array) -> Iterator[slice]:
 
 
 def _is_common_figure(parts: Array, fits: Array, agrees: Array) -> Array:
-    """An arrow, a digit or a fixed camera's scene has its shape in many other pictures."""
+    """Whether a part's shape fits many pictures, as an arrow or a fixed camera's scene does."""
     rivals, all_fits = np.bincount(parts, fits & ~agrees), np.bincount(parts, fits)
     return ((rivals > _MOST_RIVALS) | (all_fits > _MOST_FITS))[parts]
 

@@ -1,4 +1,4 @@
-"""Contexts for data that has none: what the features of different classes have in common.
+"""Inferring contexts from what the features of different classes have in common.
 
 An image's features are modelled as its class's vector plus its context's. So a context is never
 what the label already explains, and it means the same in every class.
@@ -34,10 +34,10 @@ class Additive(NamedTuple):
 
 
 def fit_additive(points: Array, labels: Array, classes: int, count: int, *seeds: int) -> Additive:
-    """Alternate least squares for all vectors with moving images to their nearest contexts.
+    """Fit `count` contexts, by turns solving for the vectors and reassigning the images.
 
-    It starts from k-means, which ignores labels. Starting within classes would hide a context
-    that nearly always goes with one class, which is the kind that matters.
+    It starts from k-means, which ignores labels. Starting within each class would hide a context
+    that nearly always goes with one class, and that is the kind that matters.
     """
     sizes = np.maximum(np.bincount(labels, minlength=classes), 1)[:, None]
     means = (_sums(points, labels, classes) / sizes).astype(np.float32)
@@ -55,13 +55,13 @@ def fit_additive(points: Array, labels: Array, classes: int, count: int, *seeds:
 
 
 def cross_counts(labels: Array, codes: Array, classes: int, count: int) -> Array:
-    """(class, context)."""
+    """The number of images in each (class, context)."""
     groups = labels.astype(np.int64) * count + codes
     return np.bincount(groups, minlength=classes * count).reshape(classes, count)
 
 
 def _k_means(points: Array, count: int, *seeds: int) -> Array:
-    """A few rounds from random images. scikit-learn's takes longer to import than all our fits."""
+    """A few rounds of k-means. Importing scikit-learn's would take longer than all our fits."""
     centers = points[permutation(len(points), *seeds)[:count]]
     for _ in range(_PLAIN_ROUNDS):
         codes = (points @ centers.T - np.square(centers).sum(1) / 2).argmax(1)

@@ -34,7 +34,7 @@ class Copies:
 
 
 def find_copies(data: Dataset, **options: Any) -> Copies:
-    """Read every image, unless it is unchanged since last time. Options are a loader's.
+    """Find the copies in a data set. Options are a loader's, and unchanged files are cached.
 
     Distinct files are compared in the order of their digests, so the result does not depend on
     the order of the rows or on where the images are stored.
@@ -54,6 +54,9 @@ def find_copies(data: Dataset, **options: Any) -> Copies:
 
 
 def _altered(data: Dataset, small: Array, rows: Array) -> dict[str, Array]:
-    """For each alteration, (2, pairs) of `rows`. Under another label it makes another picture."""
+    """For each alteration, the (2, pairs) of `rows` that it relates.
+
+    Only pairs with one label count: a mirrored left arrow labelled "right" is another picture.
+    """
     found = {name: rows[find_altered(small[rows], name)] for name in ALTERATIONS}
     return {name: pairs[:, np.equal(*data.labels[pairs])] for name, pairs in found.items()}

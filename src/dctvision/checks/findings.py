@@ -30,7 +30,7 @@ class Suspect(TypedDict):
 
 class WrongLabels(TypedDict):
     share: float
-    """An estimate, over all labels."""
+    """The estimated share of all labels that are wrong."""
     suspects: list[Suspect]
     alarm: bool
 
@@ -67,7 +67,7 @@ class AuditShift(Shift):
 class Cleaning(TypedDict):
     kept: int
     left_out: dict[str, int]
-    """By the reason."""
+    """How many images were left out for each reason."""
 
 
 class AuditResult(TypedDict):
@@ -75,7 +75,7 @@ class AuditResult(TypedDict):
     data: str
     count: int
     model: str | None
-    """Whose features were used."""
+    """The model whose features were used, if any."""
     unreadable: dict[str, str]
     surplus_bytes: dict[str, int]
     """JPEGs that hold stray bytes, which decoders pass over."""

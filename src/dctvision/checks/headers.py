@@ -1,4 +1,4 @@
-"""What a file's header says, and whether that alone gives its label away."""
+"""What a file's header says: its size, its camera, and how it was compressed."""
 
 import io
 import warnings
@@ -32,7 +32,10 @@ def read_headers(data: Dataset) -> tuple[Array, Array]:
 
 
 def _header(content: bytes) -> tuple[Any, int, tuple[int, int], bytes] | None:
-    with suppress(Exception), Image.open(io.BytesIO(content)) as picture:  # The loader says why.
+    with (
+        suppress(Exception),
+        Image.open(io.BytesIO(content)) as picture,
+    ):  # The loader reports bad files.
         if tables := [*getattr(picture, "quantization", {}).values()]:
             sampling = JpegImagePlugin.get_sampling(picture)
             return [*tables[0], *tables[-1]], sampling, picture.size, _camera(picture)
@@ -41,7 +44,7 @@ def _header(content: bytes) -> tuple[Any, int, tuple[int, int], bytes] | None:
 
 
 def _camera(picture: Image.Image) -> bytes:
-    """EXIF's make and model. To look for EXIF beyond its header, Pillow would decode a PNG."""
+    """The make and model in EXIF. Only the header is read, or Pillow would decode a PNG."""
     with suppress(Exception):
         exif = picture.getexif() if "exif" in picture.info else Image.Exif()
         names = (str(exif.get(tag, "")) for tag in (ExifTags.Base.Make, ExifTags.Base.Model))
@@ -64,7 +67,7 @@ def _surplus(content: bytes) -> int:
 
 
 def quality(headers: Array) -> Array:
-    """The libjpeg quality whose luma table is as coarse."""
+    """Each file's libjpeg quality, estimated from how coarse its luma table is."""
     percent = (100 * headers["steps"][:, :64].sum(1) / STANDARD_STEPS[:64].sum()).clip(1)
     return np.where(percent > 100, 5000 / percent, 100 - percent / 2)
 

@@ -20,10 +20,10 @@ SHOWN, _RESEMBLED = 12, 3
 
 
 class Inspection:
-    """Each array has an entry for each row of `data`, all of which can be read.
+    """Runs the checks on readable data. Each of its arrays has an entry for each row.
 
     Args:
-        features: A model's, without which no label is ranked and no outlier found.
+        features: A model's features. Without them, labels are not ranked, nor outliers found.
         options: Those of `thumbnails.measured`.
     """
 
@@ -53,7 +53,7 @@ class Inspection:
             self.ranking = rank_labels(points, data.labels, self._near, self.pictures, seed)
 
     def _find_outliers(self, features: Array) -> None:
-        """Blank and blurred pictures are reported as such. A rare group may look unusual."""
+        """Blank and blurred pictures do not count, nor do those of a wholly unusual group."""
         found, is_sound = find_outliers(features[self._firsts]), ~(self.blank | self.blurred)
         self._oddness = found.scores[self._first] * is_sound
         is_odd_group = usual_in_group(self._oddness, self.data.groups) >= UNUSUAL
@@ -73,7 +73,7 @@ class Inspection:
         return list(self.data.paths.take(rows))
 
     def copy_sets(self) -> list[CopySet]:
-        """Those that leak between splits come first."""
+        """The sets of copies. Those that leak between splits come first."""
         rows = np.flatnonzero(np.bincount(self.pictures)[self.pictures] > 1)
         rows = rows[np.argsort(self.pictures[rows], kind="stable")]
         sets = np.split(rows, np.flatnonzero(np.diff(self.pictures[rows])) + 1) if len(rows) else []

@@ -1,10 +1,10 @@
 """Ranking labels by how likely they are to be wrong.
 
-Two judges that have not seen an image's label predict it from its features: a cross-validated
-linear discriminant, and a vote of its nearest neighbours. A model of the given labels then weighs
-them: a label is the true class, except at some rate, when it is any other. Bayes' rule gives each
-label's probability of being such an exception. On clean data the rate comes out near zero, so
-images that are merely hard are not called wrong.
+Two judges predict each image's class from its features, without seeing its label: a cross-validated
+linear discriminant, and a vote of its nearest neighbours. We then assume that each label is the
+true class, except that at some rate it is any other class. The rate and the judges' weights are
+fitted, and Bayes' rule gives the probability that each label is such an exception. On clean data
+the rate comes out near zero, so images that are merely hard are not called wrong.
 """
 
 from dataclasses import dataclass
@@ -23,13 +23,13 @@ from dctvision.splits.likeness import first_alike
 
 NEIGHBOURS = 10
 _FOLDS, _FEWEST_EXAMPLES = 5, 2
-_SHRINKAGE = 0.3  # Of the mean variance, added to every direction's.
+_SHRINKAGE = 0.3  # This share of the mean variance is added to the variance in every direction.
 _VOTE_DECAY, _SPARE_VOTE = 10.0, 0.3
 _LEAST_RATE, _MOST_RATE = 1e-4, 0.4
 _VALUES_AT_ONCE, _MOST_FITTED = 1 << 21, 20_000
 _LEAST_LOGIT = -50  # Lower ones give subnormal numbers, which are slow.
 _ROUNDS, _PRIOR_SHARE = 10, 0.1
-_LEAST_GAIN = 3.3  # In log-likelihood over clean labels: p = 0.005, one-sided.
+_LEAST_GAIN = 3.3  # The log-likelihood by which noisy labels must beat clean ones (p = 0.005).
 _SURE, _CLEAR, _LEAST_BACKING, _LEAST_SURE_SHARE = 0.9, 0.99, 0.75, 0.005
 
 
@@ -123,7 +123,7 @@ class _Judges:
 
 
 def _moments(points: Array, labels: Array, rows: Array, classes: int) -> tuple[Array, Array, Array]:
-    """Of these rows: each class's count, each class's sum, and the sum of all outer products."""
+    """Each class's count and sum over these rows, and the sum of all their outer products."""
     ours = points[rows]
     members = (np.ones(len(rows), np.float32), (labels[rows], np.arange(len(rows))))
     sums = csr_array(members, (classes, len(rows))) @ ours
@@ -181,9 +181,10 @@ def _posterior(logits: Array, labels: Array, rate: float) -> Array:
 
 
 def _by_own_rates(scores: Array, labels: Array, rate: float) -> Array:
-    """The scores if some labels attract more mistakes than others, by expectation-maximisation.
+    """Adjust the scores to each label's own rate of mistakes, by expectation-maximisation.
 
-    An even share of all mistakes could outnumber a rare class, and so condemn its true images.
+    If mistakes were taken to be spread evenly, a rare class could be expected to hold more of them
+    than it has images, and its true images would be called wrong.
     """
     sizes, adjusted = np.bincount(labels), scores
     expected, prior = rate * (len(labels) - sizes) / max(len(sizes) - 1, 1), _PRIOR_SHARE * sizes

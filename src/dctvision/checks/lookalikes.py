@@ -1,4 +1,4 @@
-"""Finding the pairs of thumbnails that look alike, in time that grows with their number."""
+"""Finding the pairs of thumbnails that look alike, without comparing every pair."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,7 +17,7 @@ _HASH_BASIS = np.rint(1024 * np.kron(_LOW, _LOW))[permutation(64, 0)].astype(np.
 _SORTS, _MOST_BITS_APART = 16, 14
 _COMPARISONS = 2_000_000  # Per sort. Smaller data gets a wider window for them.
 _CHUNK = 1 << 14
-# Limits on two thumbnails. Each is scaled to unit contrast for the first two.
+# How far two thumbnails of one picture may differ. The first two limits apply at unit contrast.
 _MOST_RMS, _MOST_PEAK, _MOST_LEVELS, _MOST_CHROMA_LEVELS, _MOST_GAIN = 0.12, 0.6, 30, 8, 1.3
 _MOST_SIMILAR_RMS = 0.7
 _LEAST_CONTRAST = 2.0
@@ -31,7 +31,7 @@ ALTERATIONS: dict[str, Callable[[Array], Array]] = {  # What augmentation does t
 
 
 class Lookalikes(NamedTuple):
-    """(2, pairs) of thumbnails' numbers."""
+    """Each field is (2, pairs), and holds the numbers of two thumbnails for each pair."""
 
     same: Array
     """These differ no more than a picture does that is resized, brightened and saved again."""
@@ -79,7 +79,7 @@ def _neighbours(luma: Array) -> Array:
 
 
 def _compare(thumbnails: Array) -> Array:
-    """Whether (2, pairs) are the same, and similar. Flat pictures have nothing to recognise."""
+    """Whether each of (2, pairs) looks the same, and whether similar. Flat ones never do."""
     luma = thumbnails["luma"].astype(np.float32)
     mean, contrast = luma.mean(-1, keepdims=True), luma.std(-1, keepdims=True)
     gap = np.subtract(*(luma - mean) / contrast.clip(_LEAST_CONTRAST))

@@ -24,7 +24,10 @@ class Outliers(NamedTuple):
 
 
 def find_outliers(features: Array) -> Outliers:
-    """Only directions count: noise and blank pages have short features, which lie near the mean."""
+    """Score each row by the direction of its features.
+
+    Their length is ignored: noise and blank pages have short features, which lie near the mean.
+    """
     if len(features) < _FEWEST:
         return Outliers(np.zeros(len(features)), np.zeros(len(features), bool))
     points = features / np.sqrt(np.einsum("nd,nd->n", features, features)).clip(1e-12)[:, None]
@@ -38,7 +41,7 @@ def find_outliers(features: Array) -> Outliers:
 
 
 def _scores(points: Array) -> Array:
-    """A second estimate leaves out the farthest rows, or outliers could pass as a usual kind."""
+    """Score twice, the second time without the farthest rows, which could mask each other."""
     first = _distances(points, np.ones(len(points), bool))
     is_usual = np.all([each <= np.quantile(each, 1 - _TRIMMED_SHARE) for each in first], 0)
     distances = _distances(points, is_usual)[1]
@@ -47,7 +50,10 @@ def _scores(points: Array) -> Array:
 
 
 def _distances(features: Array, usual: Array) -> tuple[Array, Array]:
-    """From the `usual` rows' mean: as the crow flies, and in their spread, leaving oneself out."""
+    """Each row's squared distance from the `usual` rows' mean, and its Mahalanobis distance.
+
+    The second is measured as if the row itself were not among the usual ones.
+    """
     parts = [slice(start, start + _CHUNK) for start in range(0, len(features), _CHUNK)]
     mean = features.mean(0, np.float64, where=usual[:, None]).astype(np.float32)
     scatter = np.zeros((len(mean), len(mean)))

@@ -1,7 +1,8 @@
 """Telling the shots of a fixed camera from copies of one picture.
 
-Both look alike. But a camera makes crowds of files of one size and quality, and each of its shots
-departs from the crowd's mean by noise of its own, which only a copy shares.
+Both look alike. But a camera makes many similar files of one size and quality, which we call a
+crowd. Each shot differs from the crowd's mean by noise of its own, and only a copy shares that
+noise.
 """
 
 from typing import Any
@@ -20,9 +21,9 @@ from dctvision.transforms.crop import Crop
 _FEWEST, _CROWD, _CROWD_OF_ANY_FORMAT = 3, 6, 20
 _LEAST_LOOKS = 10  # A class with fewer may be nothing but a few cameras' shots.
 _DETAIL = np.dtype((np.int16, 16 * 63))
-_MOST_COMPARED = 2048  # At once. A larger crowd is cut up by brightness, which copies share.
-# The distance between copies, over that to the rest of the crowd. Saving a picture again in its
-# own format changes little, while two shots in one format share some of its rounding errors.
+_MOST_COMPARED = 2048  # A larger crowd is compared in parts of similar brightness.
+# The most distance between copies, as a share of their distance to the crowd. It is less within
+# one format, where saving again changes little and different shots share some rounding errors.
 _MOST_DISTANCE, _MOST_DISTANCE_IN_ONE_FORMAT = 0.65, 0.2
 
 
@@ -47,7 +48,7 @@ def are_distinctive(found: Lookalikes, count: int) -> Array:
 
 
 def _formats(data: Dataset, wanted: Array) -> Array:
-    """A number per row. Those `wanted` share one if they have the same size and quantisation."""
+    """A number for each row. `wanted` rows share one if their headers are the same."""
     formats, rows = np.arange(len(data)), np.flatnonzero(wanted)
     headers = read_headers(data.subset(rows))[0]
     formats[rows] = rows[first_alike(headers.view(f"V{headers.itemsize}"))]
@@ -55,7 +56,7 @@ def _formats(data: Dataset, wanted: Array) -> Array:
 
 
 def _in_crowd(sets: Array, formats: Array, labels: Array) -> Array:
-    """Whether a row's set has many files of one format, or very many, or a whole class."""
+    """Whether a row's set is a crowd: many files of one format, very many, or a whole class."""
     of_format, of_class = (
         _sharing(sets * len(sets) + first_alike(each)) for each in (formats, labels)
     )
@@ -65,9 +66,9 @@ def _in_crowd(sets: Array, formats: Array, labels: Array) -> Array:
 
 
 def _possible_versions(looks: Array, labels: Array) -> Array:
-    """A number per row. A few alike files of one class share one, if the class is varied.
+    """A number for each row, shared by a few alike files within an otherwise varied class.
 
-    They may all be versions of one picture, so they are no crowd to judge each other by.
+    Such files may all be versions of one picture, so they cannot serve as each other's crowd.
     """
     firsts, classes = first_alike(looks), first_alike(labels)
     in_class = first_alike(firsts * len(looks) + classes)
@@ -83,7 +84,10 @@ def _sharing(numbers: Array) -> Array:
 
 
 def _twins(data: Dataset, crowds: Array, formats: Array, kin: Array, **options: Any) -> Array:
-    """(2, pairs) of rows that depart from their crowd in the same way. `crowds` is sorted."""
+    """The (2, pairs) of rows that differ from their crowd's mean in the same way.
+
+    `crowds` must be sorted.
+    """
     title, middle = "Comparing alike shots", Crop(center=0.5, stretch=True)
     details = measured(data, _details, _DETAIL, title=title, size=32, crop=middle, **options)[0]
     pairs = [np.zeros((2, 0), np.int64)]
@@ -94,12 +98,15 @@ def _twins(data: Dataset, crowds: Array, formats: Array, kin: Array, **options: 
 
 
 def _details(tiles: Tensor) -> Array:
-    """Luma's AC coefficients, which uneven light hardly changes."""
+    """Luma's coefficients without the blocks' means, so that uneven light hardly counts."""
     return tiles[..., :4, :, :].flatten(-2)[..., 1:].flatten(1).numpy()
 
 
 def _closer_than_the_crowd(details: Array, formats: Array, kin: Array) -> Array:
-    """Clipping the departures lets the noise of every place count as much as one moved object."""
+    """The (2, pairs) of rows that are much closer to each other than to the rest.
+
+    Differences from the mean are clipped, so that one moved object cannot outweigh the noise.
+    """
     mean = details.mean(0)
     exposure = details @ mean / max(mean @ mean, 1e-9)
     departures = (details - exposure[:, None] * mean).clip(-1, 1)
@@ -112,7 +119,7 @@ def _closer_than_the_crowd(details: Array, formats: Array, kin: Array) -> Array:
 
 
 def _to_crowd(distances: Array, kin: Array) -> Array:
-    """How far the sixth nearest row lies, its own `kin` aside. Infinity if there is no other."""
+    """Each row's distance to its sixth nearest that is not `kin`, or infinity if all are."""
     others, nth = np.where(kin[:, None] == kin, np.inf, distances), min(_CROWD, len(kin)) - 1
     nearest = np.partition(others, nth, axis=1)[:, : nth + 1]
     is_real = np.isfinite(nearest)

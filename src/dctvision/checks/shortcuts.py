@@ -31,7 +31,7 @@ def find_shortcuts(
 
 
 def _test(features: Array, labels: Array, seed: int) -> Shortcut:
-    """Balanced accuracy, against chance, and against the same predictions with shuffled labels."""
+    """Test whether the features predict the label better than they would shuffled labels."""
     from sklearn.model_selection import StratifiedKFold, cross_val_predict
     from sklearn.tree import DecisionTreeClassifier
 

@@ -1,4 +1,4 @@
-"""What can be measured or read about each image, as the facets that describe slices."""
+"""Traits that can describe a slice, from an image's pixels, header, columns and folders."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -35,13 +35,13 @@ def _look(name: str, mask: Array) -> Facet:
 
 
 def _low(name: str, values: Array, known: Array, *shares: float) -> Iterator[Facet]:
-    """Low beside the other images, at each of several strengths. Up to half of them may be."""
+    """For each share, a facet of the images below that share of the upper quartile."""
     usual = np.quantile(values[known], 0.75) if known.any() else 0
     return (_look(name, known & (values < share * usual)) for share in shares)
 
 
 def _of_pictures(data: Dataset, crop: Crop | None, threads: int | None) -> Iterator[Facet]:
-    """Colour and contrast are taken beside brightness, so that dark pictures are only dark."""
+    """Colour and contrast are relative to brightness, so a dark picture is only called dark."""
     whole = replace(WHOLE, levels=crop.levels if crop else None)
     looks, known = appearances(data, crop=whole, threads=threads, index=False)
     brightness = looks["brightness"].clip(1, 255)
@@ -85,7 +85,7 @@ def _extremes(name: str, amounts: Array) -> Facet:
 
 
 def _of_folders(data: Dataset) -> Iterator[Facet]:
-    """An archive counts as a folder. Those named for a class, context or split say nothing new."""
+    """The folders and archives that hold each image, unless named for a label or a split."""
     known = {"", *data.classes, *data.context_names, *SPLIT_NAMES}
     parts = [("/" * _FOLDER_LEVELS + path).rsplit("/", _FOLDER_LEVELS + 1) for path in data.paths]
     for level in range(_FOLDER_LEVELS, 0, -1):

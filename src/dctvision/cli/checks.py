@@ -45,7 +45,7 @@ def contexts(
     overwrite: Overwrite = False,
     options: Annotated[ContextSettings | None, FLAT] = None,
 ) -> None:
-    """Infer contexts for data that has none.
+    """Infer contexts, such as backgrounds or styles, for data that has none.
 
     Example: dctvision contexts photos/ --clusters 4 --out contexts.csv
 
@@ -67,7 +67,7 @@ def audit(
     overwrite: Overwrite = False,
     options: Annotated[AuditSettings | None, FLAT] = None,
 ) -> None:
-    """Look for wrong labels, copies, leaks, bad files, odd pictures, shortcuts and shift.
+    """Check data for wrong labels, copies, leaks, bad files, odd pictures and shortcuts.
 
     Example: dctvision audit photos/ --out audit/
 

@@ -11,7 +11,7 @@ _ORDER = ("Data", "Comparison", "Model", "Training", "Method", "Splitting")  # O
 
 
 def add_headings() -> None:
-    """Call this once, after importing the commands, and so their settings."""
+    """Call this once, after the commands have been imported along with their settings."""
     groups: dict[str, Group] = {}
     for settings in set(_descendants(Settings)):
         for name, field in settings.model_fields.items():

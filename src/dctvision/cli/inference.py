@@ -1,4 +1,4 @@
-"""The commands that use a trained model. Their docstrings are their help."""
+"""The commands that score and use a trained model. Their docstrings are their help."""
 
 import sys
 from pathlib import Path
@@ -68,7 +68,9 @@ def embed(
     overwrite: Overwrite = False,
     options: Annotated[EmbedSettings | None, FLAT] = None,
 ) -> None:
-    """Save each image's features. --model takes a run too. An interrupted job goes on by itself.
+    """Save a vector of features for each image, from a pretrained model or from a run.
+
+    If it is interrupted, the same command goes on where it stopped.
 
     Example: dctvision embed photos/ --out features.npy
 
@@ -96,7 +98,7 @@ def export(
     Example: dctvision export runs/first --format onnx --out model.onnx
 
     Args:
-        out: A folder for timm, or a file for ONNX.
+        out: The folder to write for timm, or the file for ONNX.
         format: timm for a folder that timm loads, or onnx for one file.
     """
     dv.export(run, out, format, overwrite=overwrite)

@@ -1,4 +1,4 @@
-"""The commands that show the loader at work. Their docstrings are their help."""
+"""The commands that preview and time the loader. Their docstrings are their help."""
 
 from pathlib import Path
 from typing import Annotated
@@ -24,7 +24,7 @@ def preview(
     Example: dctvision preview photos/ --out batch.png --augment light
 
     Args:
-        out: A PNG file.
+        out: The PNG file to write.
     """
     notice(f"The preview is {dv.preview(data, out, overwrite=overwrite, **given(options))}")
 
@@ -43,7 +43,7 @@ def bench(
     Example: dctvision bench photos/ --out bench.json
 
     Args:
-        out: A file for the figures, as JSON.
+        out: A .json file for the figures.
     """
     from dctvision.report.bench import bench_table, bench_verdict
 

@@ -1,4 +1,4 @@
-"""The entry point. Whatever is the user's to fix comes out as one line, and a non-zero exit."""
+"""The entry point. An error that the user can fix becomes one line and a non-zero exit status."""
 
 import io
 import os

@@ -13,7 +13,7 @@ from dctvision.settings.training import TrainSettings
 
 @app.command(sort_key=0)
 def demo(*, out: Path | None = None, overwrite: Overwrite = False) -> None:
-    """Train on drawn images with a misleading context, plainly and robustly. Works offline.
+    """Compare plain and robust training on drawn images. It needs no data or download.
 
     Example: dctvision demo
 
@@ -59,7 +59,9 @@ def compare(
     overwrite: Overwrite = False,
     options: Annotated[CompareSettings | None, FLAT] = None,
 ) -> None:
-    """Compare methods over paired seeds. The same command again goes on where it stopped.
+    """Train several methods on the same splits and seeds, and compare their scores.
+
+    If it is interrupted, the same command goes on where it stopped.
 
     Example: dctvision compare split.csv --freeze --methods erm cnbb dfr --seeds 5 --out study/
 

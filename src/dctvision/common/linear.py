@@ -1,4 +1,4 @@
-"""Multinomial logistic regression on features, solved as the convex problem that it is.
+"""Multinomial logistic regression on features, solved by L-BFGS with no epochs or rate to set.
 
     basis = Basis.of(features)
     problem = Problem.of(basis.points(features), labels, classes)
@@ -179,7 +179,7 @@ def _blas() -> Any:
 
 @contextmanager
 def _mapper(is_large: bool) -> Iterator[Callable[..., Iterator[Any]]]:
-    """Our threads take the place of BLAS's, so that the softmax is shared out too."""
+    """Yield a `map` that uses our threads instead of BLAS's, so the softmax is parallel too."""
     threads = max((each["num_threads"] for each in _blas().info()), default=os.cpu_count())
     with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
         yield pool.map if is_large else map

@@ -16,7 +16,7 @@ from dctvision.common.seeds import permutation
 
 PENALTIES = tuple(10 ** (-half / 2) for half in range(-1, 15))
 FOLDS = 5
-_ENOUGH_HELD_OUT = 4000  # Images. Further folds are not fitted.
+_ENOUGH_HELD_OUT = 4000  # Once this many images have been held out, no more folds are fitted.
 _PATIENCE = 2  # The search ends after this many penalties in a row that are no better.
 _ROUGH = 1e-4  # The tolerance of fits that are only scored.
 _MOST_LOGITS, _FEWEST_CLASSES = 2_000_000, 100
@@ -35,7 +35,7 @@ class Tuned(NamedTuple):
 
 
 class Folds:
-    """Heads that each leave out one fold. Each fit starts from the last one."""
+    """Heads that each leave out one fold. Each starts from its fit at the previous penalty."""
 
     def __init__(self, problem: Problem, seed: int = 0, enough: int = _ENOUGH_HELD_OUT) -> None:
         self._folds = _deal(problem, seed)
@@ -54,7 +54,7 @@ class Folds:
             yield rows, self._problem.points[rows] @ found.T
 
     def logits(self, penalty: float, on_step: OnStep = lambda: None) -> Array:
-        """(row of `rows`, class)."""
+        """The held-out logits of `rows`, as (row, class)."""
         logits = np.zeros((len(self.rows), self._problem.classes), np.float32)
         for rows, part in self.each(penalty, on_step):
             logits[np.searchsorted(self.rows, rows)] = part
@@ -70,10 +70,11 @@ def _deal(problem: Problem, seed: int) -> Array:
 
 
 def brier_losses(logits: Array, labels: Array, weights: Array) -> Array:
-    """Each image's, at the best temperature, since a strong penalty's timid logits cost nothing.
+    """Each image's Brier loss, once the logits are scaled by the best temperature.
 
-    Their mean ranks heads as accuracy does, with much less noise, and a wrong label's cost is
-    bounded. Of heads that make no mistake, it prefers the one that needs its temperature least.
+    The scaling keeps a strong penalty from being blamed for small logits. The mean loss ranks heads
+    as accuracy does, with much less noise, and a wrong label's cost is bounded. Among heads that
+    make no mistake, it prefers the one that needs the least scaling.
     """
     scaled, truth = np.ascontiguousarray(logits.T), (labels, np.arange(len(labels)))
 
@@ -125,7 +126,7 @@ def solve_whole(problem: Problem, penalty: float, on_step: OnStep = lambda: None
 
 
 def with_fewer_classes(problem: Problem, seed: int) -> tuple[Array, Problem]:
-    """All images of some of the classes, if both are many; and their rows."""
+    """A problem with only some of the classes, if the whole is large, after its rows."""
     share = np.sqrt(_MOST_LOGITS / (len(problem.labels) * problem.classes))
     count = max(int(share * problem.classes), _FEWEST_CLASSES)
     if count >= problem.classes:

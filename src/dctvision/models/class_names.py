@@ -15,7 +15,7 @@ Names = tuple[list[str], list[list[str]]]
 
 
 def published_classes(config: dict[str, Any], count: int) -> Names:
-    """From timm's record of a model. Outputs that nothing names are known by their numbers."""
+    """The classes in timm's record of a model. Outputs without names get their numbers."""
     if len(names := config.get("label_names") or []) == count:
         descriptions = config.get("label_descriptions")
         descriptions = descriptions if isinstance(descriptions, dict) else {}

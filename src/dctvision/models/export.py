@@ -97,7 +97,7 @@ def _from_plain_vit(model: Any) -> _Parts:
 def _as_convolution(
     embed: Callable[[Tensor], Tensor], normalize: NormalizedRgb
 ) -> dict[str, Tensor]:
-    """Probe the embedding with each pixel of a tile.
+    """The convolution that equals the embedding, found by trying each pixel of a tile.
 
     The probes pass through `from_rgb`, so the result ignores the chroma that tiles cannot hold.
     """

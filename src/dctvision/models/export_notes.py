@@ -8,7 +8,7 @@ from dctvision.models.timm_models import CROP_MODES
 from dctvision.transforms.crop import Crop
 
 SIGN = "exif_transpose"
-"""A key that every export of ours has, by which we know a file that we may replace."""
+"""A key that every export of ours has, which shows that --overwrite may replace the file."""
 
 
 def describe_input(size: Size, crop: Crop) -> dict[str, Any]:
@@ -22,7 +22,7 @@ def describe_input(size: Size, crop: Crop) -> dict[str, Any]:
 
 
 def describe_training(model: Classifier, crop: Crop) -> dict[str, Any]:
-    """The rest, with the framing as our own settings, which can also say what timm's cannot."""
+    """The classes, and the framing in our own terms, which can say more than timm's."""
     framing = {"fit": _fit(crop), "center_crop": crop.center, "levels": crop.levels}
     return {
         "label_names": model.classes,
@@ -34,5 +34,5 @@ def describe_training(model: Classifier, crop: Crop) -> dict[str, Any]:
 
 
 def _fit(crop: Crop) -> str:
-    """Block-aligned boxes follow the picture's own shape, so they are nearest to a stretch."""
+    """The crop's fit. Block-aligned boxes follow the picture's shape, so count as a stretch."""
     return "pad" if crop.pad else "stretch" if crop.stretch or crop.blocks else "crop"

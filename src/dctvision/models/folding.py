@@ -19,7 +19,7 @@ _SCALE = 128  # Tiles are divided by this, which keeps folded weights within flo
 
 
 class FoldCache:
-    """Remembers `fold(weight)` for inference on a CPU. A GPU folds faster than it could check."""
+    """Caches `fold(weight)` for inference on a CPU. A GPU folds faster than it could check."""
 
     def __init__(self) -> None:
         self._known: tuple[Tensor, Tensor] | None = None
@@ -54,7 +54,7 @@ class ConvertedLinear(nn.Linear):
 
 
 class FoldedPatchEmbed(PatchEmbed):
-    """timm's patch embedding, which takes tiles too, and makes no pixels of them.
+    """A version of timm's patch embedding that also takes tiles, without making pixels.
 
     Inverse DCT, chroma upsampling, colour conversion and normalisation are affine, so together
     with the convolution they are one matrix per tile. Only the clipping of pixels is lost.

@@ -34,7 +34,7 @@ def from_timm(
     pretrained_cfg_overlay: dict[str, Any] | None = None,
     **arguments: Any,
 ) -> Classifier:
-    """With `num_classes` of None or as published, the published head is kept."""
+    """Build a classifier. It keeps the published head if `num_classes` is None or fits it."""
     with _explained(name, pretrained):
         config, architecture, saved = _describe(name)
         config, arguments = config | (pretrained_cfg_overlay or {}), saved | arguments
@@ -111,7 +111,7 @@ def _with_published_head(encoder: TimmEncoder) -> Classifier:
 
 @torch.no_grad()
 def _gives_the_logits(head: nn.Linear, encoder: TimmEncoder) -> bool:
-    """Watch a batch go through: the very tensor that `head` returns must be the answer."""
+    """Whether the model returns the very tensor that `head` does. One batch is run to see."""
     outputs = []
     with head.register_forward_hook(lambda _, __, output: outputs.append(output)):
         logits = encoder.eval()(head.weight.new_zeros(1, 3, *sides(encoder.size)))

@@ -39,7 +39,7 @@ def vit_arguments(width: int) -> dict[str, Any]:
 
 
 class PlainVit(Encoder):
-    """Works at any size. Attention is scaled by head size, as usual, not by the paper's width.
+    """The paper's ViT, for any size. Attention is scaled by head size, not by its width.
 
     Args:
         released: Follow the authors' code in the details that their released weights need.

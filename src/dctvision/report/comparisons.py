@@ -37,7 +37,7 @@ def by_value(rows: list[MethodResult]) -> dict[str, list[MethodResult]]:
 
 
 def comparison_verdict(summary: Comparison) -> list[str]:
-    """Validation chooses the method to speak of, and the test set only judges it."""
+    """The findings in sentences. Validation, not the test set, picks the method to report."""
     parts = {
         f"At {sweep_name(summary)} {value}, " if value else "": rows
         for value, rows in by_value(summary["results"]).items()
@@ -139,7 +139,7 @@ def _with_error(mean: str, half_width: float | None) -> str:
 
 
 def paper_table(summary: Comparison) -> tuple[list[str], dict[str, list[Estimate]]]:
-    """Titles, and each method's figures: accuracy by the swept value, or else each measure."""
+    """Column titles, and each method's row: its accuracy at each swept value, or each measure."""
     rows: dict[str, list[Estimate]] = {}
     for row in summary["results"] + summary["means"]:
         figures = [row["accuracy"]] if summary["sweep"] else [m.estimate for m in measures(row)]

@@ -13,7 +13,7 @@ _MOST_MISTAKES, _MOST_IN_ROW = 20, 10
 
 
 def confident_mistakes(outputs: Outputs) -> list[Card]:
-    """Each kind of mistake is shown once before any is shown again."""
+    """The surest mistakes, with each pair of label and answer shown once before any repeats."""
     is_wrong = outputs.predicted != outputs.data.labels
     wrong = _surest_first(outputs, is_wrong)[: 10 * _MOST_MISTAKES]
     pairs = np.stack([outputs.data.labels[wrong], outputs.predicted[wrong]], 1)

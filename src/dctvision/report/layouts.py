@@ -39,13 +39,13 @@ class Matrix(NamedTuple):
 
 
 def weakest(groups: Sequence[Group]) -> list[Group]:
-    """By the top of the interval, so that one unlucky image does not outrank a real failure."""
+    """The worst groups by the top of their intervals, so one unlucky image cannot lead."""
     failing = (group for group in groups if group["accuracy"] < 1)
     return sorted(failing, key=lambda group: group["interval"][1])[:MOST_RANKED]
 
 
 def weakest_groups(scores: Scores, trained: GroupSizes | None) -> list[Ranked]:
-    """The one with the lowest score is always among them, however small it is."""
+    """The weakest groups, always including the one that scored lowest, however small it is."""
     groups, worst = weakest(scores["groups"]), scores["worst_group"]
     if groups and worst not in groups:
         groups[-1] = worst
@@ -60,7 +60,7 @@ def _trained(trained: GroupSizes | None, group: Group) -> int | None:
 
 
 def weakest_contexts(scores: Scores) -> list[Ranked]:
-    """Nothing if each context has one class, for then the contexts are the groups."""
+    """The weakest contexts, or none if each has one class and so is a group already."""
     groups = scores["groups"]
     pooled = pool_groups(({**group, "label": ""} for group in groups), effect_of(scores))
     if not 1 < len(pooled) < len(groups):
@@ -69,7 +69,7 @@ def weakest_contexts(scores: Scores) -> list[Ranked]:
 
 
 def grid(title: str, groups: Sequence[Group], trained: GroupSizes | None = None) -> Grid | None:
-    """None if there are no contexts, or if it would be too large or too empty."""
+    """A grid of the groups, or None if there are no contexts or it is too large or too empty."""
     classes = list(dict.fromkeys(group["label"] for group in groups))
     contexts = sorted({group["context"] for group in groups}, key=str)
     fits = len(classes) <= _MOST_GRID[0] and len(contexts) <= _MOST_GRID[1]
@@ -80,7 +80,7 @@ def grid(title: str, groups: Sequence[Group], trained: GroupSizes | None = None)
 
 
 def confusion_matrix(scores: Scores) -> Matrix | None:
-    """None if there are too many classes to read one."""
+    """The matrix, or None if there are too many classes for it to be readable."""
     counts = Counter({(c["label"], c["predicted"]): c["count"] for c in scores["confusions"]})
     answers = list(dict.fromkeys([*scores["classes"], *(said for _, said in counts)]))
     if len(answers) > _MOST_MATRIX_CLASSES:

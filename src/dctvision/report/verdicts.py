@@ -1,4 +1,4 @@
-"""What a model's scores come to, in a few sentences. The first is the headline.
+"""A model's scores in a few sentences, of which the first is the headline.
 
 Every figure comes with its count and its interval. A sentence draws a conclusion only if that
 interval supports it, and only about a model that does better than chance.

@@ -56,7 +56,7 @@ def _groups(data: Dataset, groups: Array, is_right: Array, effect: float) -> lis
 
 
 def _classes(names: list[str], labels: Array, answers: Array) -> dict[str, ClassScores]:
-    """Only the classes that have images."""
+    """Precision, recall and F1 for each class that has images."""
     columns = (labels, answers, labels[labels == answers])
     totals = [np.bincount(each, minlength=len(names)).tolist() for each in columns]
     return {
@@ -83,7 +83,7 @@ def _confusions(names: list[str], labels: Array, answers: Array) -> list[Confusi
 
 
 def _chance(labels: Array, answers: Array, classes: int) -> float:
-    """Shuffling the answers says nothing if all images are of one class, so then it is a guess."""
+    """The accuracy of these answers if shuffled, or of a guess if there is only one class."""
     truth, said = (np.bincount(each, minlength=classes) / len(each) for each in (labels, answers))
     return float(truth @ said) if truth.max() < 1 else 1 / classes
 
@@ -93,12 +93,12 @@ def is_above_chance(scores: Scores) -> bool:
 
 
 def chance_of(scores: Scores) -> float:
-    """0.1.0 did not record it."""
+    """The accuracy to expect by chance. Runs of 0.1.0 did not record it."""
     return scores.get("chance", 1 / len({group["label"] for group in scores["groups"]}))
 
 
 def effect_of(*scores: Scores | None) -> float:
-    """The largest of their design effects."""
+    """The largest design effect among these scores. `scores.intervals` explains the term."""
     return max(each["units"]["design_effect"] if each and "units" in each else 1 for each in scores)
 
 

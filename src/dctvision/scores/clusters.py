@@ -21,7 +21,10 @@ class that resembles another, which the confusion matrix shows already."""
 
 
 def beside_class(embeddings: Array, labels: Array) -> Array:
-    """(image, axis): the main ways in which images differ, less those that tell classes apart."""
+    """Project embeddings onto the main ways in which they vary, other than by class.
+
+    Returns (image, axis).
+    """
     rows, centre = np.arange(len(labels)), embeddings.mean(0, np.float64).astype(np.float32)
     members = sparse.csr_array((np.ones(len(rows), np.float32), (labels, rows)))
     sizes = np.bincount(labels)
@@ -60,7 +63,7 @@ def cluster_facets(points: Array, labels: Array) -> Iterator[Facet]:
 
 
 def _separation(points: Array, labels: Array, inside: Array) -> float:
-    """Along the line to a cluster's centre, how far it lies from the rest of its classes."""
+    """How far a cluster lies from the rest of its classes, in their standard deviations."""
     if inside.all() or not inside.any():
         return 0
     along, others, size = points @ points[inside].mean(0), labels[~inside], labels.max() + 1

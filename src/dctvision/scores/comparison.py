@@ -1,4 +1,4 @@
-"""Methods against a baseline, over paired seeds."""
+"""Comparing methods with a baseline that was trained on the same splits and seeds."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -21,7 +21,7 @@ from dctvision.scores.results import (
 )
 
 BASELINE = "erm"
-_RISK = 0.05  # Over all the gains that a verdict judges: those of `means`, or else of `results`.
+_RISK = 0.05  # The chance of a false win, over all the gains that a verdict judges.
 
 
 class TrialResult(NamedTuple):
@@ -35,7 +35,7 @@ class TrialResult(NamedTuple):
 
 
 Trials = Mapping[tuple[str, str, int], TrialResult]
-"""By the swept setting's value, the method and the seed."""
+"""The keys are (value of the swept setting, method, seed)."""
 _Grid = Sequence[Sequence[TrialResult]]
 """One method's trials, by value and then by seed. A result is their mean over the values."""
 
@@ -115,9 +115,10 @@ def _by_seed(grid: Any, key: str) -> Array:
 
 
 def _corrected(gains: Array, of_images: float, risk: float) -> float | None:
-    """Seeds that share test images agree on those images' luck, so its variance is added.
+    """Half the width of a gain's interval, allowing for both the seeds and the test images.
 
-    The degrees of freedom are Satterthwaite's.
+    Seeds that share test images also share those images' luck, so its variance is added. The
+    degrees of freedom are Satterthwaite's.
     """
     if len(gains) < 2:
         return None
@@ -131,7 +132,10 @@ def _shared(
     base: Sequence[TrialResult],
     variance: Callable[[TrialResult, TrialResult], float],
 ) -> float:
-    """One trial's variance if all seeds have the same images, and a seed's share if none do."""
+    """The variance that the choice of test images adds to a mean gain over seeds.
+
+    It is one trial's variance if all seeds have the same images, and falls as they overlap less.
+    """
     times = np.array(list(Counter(path for each in ours for path in each.outcomes).values()))
     overlap = times @ times / (len(ours) * times.sum())
     effect = effect_of(*(each.scores for each in (*ours, *base)))
@@ -139,20 +143,20 @@ def _shared(
 
 
 def _paired_variance(ours: TrialResult, base: TrialResult) -> float:
-    """McNemar's, with one more disagreement each way. Without outcomes, the most it could be."""
+    """McNemar's variance of a gain in accuracy, with one more disagreement each way."""
     differ = sum(right != base.outcomes.get(path) for path, right in ours.outcomes.items())
     return (differ + 2) / ours.scores["count"] ** 2
 
 
 def _worst_variance(*trials: TrialResult) -> float:
-    """Agresti and Caffo's, as the two worst groups need not be the same one."""
+    """Agresti and Caffo's variance, which is unpaired since the worst groups may differ."""
     right, count = np.array([right_and_count(each.scores["worst_group"]) for each in trials]).T
     share = (right + 1) / (count + 2)
     return float(np.sum(share * (1 - share) / (count + 2)))
 
 
 def _shift_points(trials: Trials) -> list[ShiftPoint]:
-    """One for each class at each value. Seeds repeat a class, so they are averaged."""
+    """The baseline's NI and error for each class at each swept value, averaged over seeds."""
     figures = defaultdict(list)
     for (value, method, _), trial in trials.items():
         if method == BASELINE and (shift := trial.metrics.get("ni")):

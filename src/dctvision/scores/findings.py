@@ -12,7 +12,10 @@ from dctvision.scores.results import Gap, Group, GroupSizes, Scores, ShiftGap, W
 
 
 def add_findings(scores: Scores, trained: GroupSizes, val: Scores | None = None) -> Scores:
-    """`val` has the scores of other images that are like those of training, if there are any."""
+    """Add the weak spots, and the drop across a shift, to `scores`.
+
+    `val` has the scores of held-out images that are like the training images, if there are any.
+    """
     groups, like_training = scores["groups"], val["groups"] if val else []
     scores["weak_spots"] = _weak_spots(groups, effect_of(scores))
     effect = effect_of(scores, val)
@@ -26,10 +29,12 @@ def add_findings(scores: Scores, trained: GroupSizes, val: Scores | None = None)
 def _context_gap(
     test: Sequence[Group], val: Sequence[Group], trained: GroupSizes, effect: float
 ) -> ShiftGap | None:
-    """A context is familiar to a class that trained on half as much there as anywhere, or more.
+    """The drop from the contexts that are familiar to each class to the unfamiliar ones.
 
-    Where a class was tested in no familiar context, its validation images stand for them. Inferred
-    contexts were made from what a model sees in the images, so they cannot show what misleads it.
+    A context is familiar if the class had at least half as many training images there as in its
+    commonest context. If a class was tested in no familiar context, its validation images are used
+    instead. Inferred contexts give no result: they were made from what a model sees in the images,
+    so they cannot show what misleads it.
     """
     names = {name for sizes in trained.values() for name in sizes} | {g["context"] for g in test}
     if not all(names) or any(str(name).startswith(INFERRED) for name in names):
@@ -75,7 +80,10 @@ def _weak_spots(groups: Sequence[Group], effect: float) -> list[WeakSpot]:
 
 
 def _weakest(groups: Sequence[Group], wholes: Iterable[Array], effect: float) -> WeakSpot | None:
-    """Set each group against the rest of its whole. The risk is shared among them (Bonferroni)."""
+    """The group that falls most surely below the rest of its whole, if any does.
+
+    The risk of a false finding is divided among all the groups (Bonferroni's correction).
+    """
     own = np.array([right_and_count(group) for group in groups])
     rest = np.array(list(wholes)) - own
     tried = np.flatnonzero(rest[:, 1])

@@ -30,10 +30,11 @@ def proportion(right: float, count: float, effect: float = 1) -> Proportion:
 
 
 def design_effect(units: Array, is_right: Array) -> float:
-    """The variance of accuracy over units, against what independent images would give.
+    """The variance of accuracy over units, divided by what independent images would give.
 
-    Few units, or few mistakes, can agree by luck. So half a unit is added that goes wholly against
-    the majority. The result lies between 1 and the value for units whose images always agree.
+    With few units or few mistakes, the variance can be low by luck. So half a unit is added that
+    goes wholly against the majority. The result lies between 1 and the value for units whose images
+    are all right or all wrong.
     """
     right, sizes = tally(np.unique(units, return_inverse=True)[1], is_right, 0).T
     most = sizes @ sizes / sizes.sum()
@@ -67,8 +68,8 @@ def measure_gap(
 ) -> Gap | None:
     """Compare two sets of images class for class. None if they have no class in common.
 
-    Each set is (class, 2): images that are right, and all images. Both get the same weight for a
-    class, Mantel and Haenszel's, so that a set does not look worse for having more of a hard one.
+    Each set is (class, 2): the numbers of right answers and of images. A class has the same weight
+    in both, Mantel and Haenszel's, so a set does not look worse for having more of a hard class.
     """
     shared = (reference[:, 1] > 0) & (subject[:, 1] > 0)
     if not shared.any():
@@ -93,5 +94,5 @@ def _weighted(side: Array, weights: Array) -> tuple[float, float]:
 
 
 def tally(classes: Array, is_right: Array, size: int) -> Array:
-    """Images as the (class, 2) array that `measure_gap` takes."""
+    """Count each class's right answers and images, as `measure_gap` takes them."""
     return np.stack([np.bincount(classes, is_right, size), np.bincount(classes, None, size)], 1)

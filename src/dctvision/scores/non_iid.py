@@ -49,7 +49,7 @@ def _standardize(features: Array) -> Array:
 
 
 def _index(sums: Array, first: int, second: int) -> Array:
-    """NI from one side's summed scores. The other side's sum is their negative."""
+    """NI from the sum of one side's standardised features. The other's sum is its negative."""
     return np.linalg.norm(sums, axis=-1) * (1 / first + 1 / second)
 
 

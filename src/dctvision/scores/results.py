@@ -12,7 +12,7 @@ GroupSizes = dict[str, dict[str, int]]
 class Proportion(TypedDict):
     accuracy: float
     interval: list[float]
-    """Wilson's, at 95%."""
+    """Wilson's 95% interval."""
     count: int
 
 
@@ -43,11 +43,11 @@ class Gap(TypedDict):
     drop: float
     """Taken class for class, so it need not be the difference between those two accuracies."""
     interval: list[float]
-    """Of the drop, at 99%. It is wider if the subject was picked from among several."""
+    """The drop's 99% interval. It is wider if the subject was picked from among several."""
 
 
 class ShiftGap(Gap):
-    """From familiar contexts to unfamiliar ones, or else from validation to test images."""
+    """The drop from familiar to unfamiliar contexts, or else from validation to test images."""
 
     between: Literal["contexts", "splits"]
     uses_validation: bool
@@ -61,10 +61,13 @@ class WeakSpot(Gap):
 
 
 class Slice(Gap):
-    """Similar images that fail. The gap is that of the half which had no part in finding them."""
+    """Similar images on which the model fails.
+
+    It is found on one half of the images, and its gap is measured on the other half.
+    """
 
     whole: Proportion
-    """Over both halves."""
+    """Its accuracy over both halves."""
     label: str | None
     """The class that nearly all of it belongs to, if there is one."""
     traits: list[str]
@@ -79,11 +82,11 @@ class Bin(Proportion):
 
 class Calibration(TypedDict):
     confidence: float
-    """The mean."""
+    """The mean confidence over all answers."""
     error: float
     """The mean distance between confidence and accuracy, over `bins` by their sizes (ECE)."""
     accuracy_interval: list[float]
-    """Exact, at 99%. Confidence outside it is too high or too low."""
+    """The exact 99% interval of accuracy. A mean confidence outside it is too high or too low."""
     bins: list[Bin]
 
 
@@ -196,7 +199,7 @@ class EvalMetrics(_Scored):
     from_file: bool
     """Whether `model` names a file of predictions."""
     test: Scores
-    """Of every image, seen or not."""
+    """The scores of every image, whether or not the model has seen it."""
     trained_on: int
     validated_on: int
     unseen: NotRequired[Scores]
@@ -209,18 +212,18 @@ Metrics = RunMetrics | EvalMetrics
 class Estimate(TypedDict):
     mean: float
     half_width: float | None
-    """Of the 95% interval over seeds, by Student's t. None for one seed."""
+    """Half the width of the 95% interval over seeds, by Student's t. None for one seed."""
     values: list[float]
 
 
 class Gain(Estimate):
     corrected_half_width: float | None
-    """It also covers the choice of test images, and holds for all the study's gains at once."""
+    """A wider interval that also covers the choice of test images, and all gains at once."""
 
 
 class MethodResult(TypedDict):
     value: str
-    """Of the swept setting, or ""."""
+    """The value of the swept setting, or an empty string."""
     method: str
     setting: str
     train_size: int
@@ -262,12 +265,12 @@ class Comparison(_Described):
 
 
 def with_job(metrics: Any) -> Metrics:
-    """0.1.0 named no job. Of its files, only those of runs are ever read back."""
+    """Add the key `job` to the metrics of a run of 0.1.0, which lack it."""
     return metrics if "job" in metrics else metrics | {"job": "train"}
 
 
 def held_out(metrics: Metrics) -> Scores | None:
-    """The scores that a report is about: of the images that had the least part in the model."""
+    """The scores that a report is about: of unseen images, or else test, or else val."""
     if metrics["job"] == "eval":
         return metrics.get("unseen", metrics["test"])
     return metrics.get("test") or metrics.get("val")

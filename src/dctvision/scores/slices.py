@@ -29,7 +29,7 @@ class Facet(NamedTuple):
     """One way to sort images, such as by camera."""
 
     codes: Array
-    """For each image its place in `names`, or -1."""
+    """For each image, the number of its kind, or -1 if it has none."""
     names: Sequence[str]
     """What to call each kind. Empty for clusters."""
     is_look: bool = False
@@ -87,9 +87,10 @@ def _first_half(labels: Array, units: Array) -> Array:
 
 
 def _candidates(facet: Facet, labels: Array, is_right: Array, ranks: Array) -> Iterator[_Candidate]:
-    """Mistakes are expected at the rate of each image's class, so a hard class is no slice.
+    """The sets of a facet's images that have more mistakes than their classes lead one to expect.
 
-    The exception is a class that has, as a whole, a look that most other images lack.
+    So a class that is merely hard is no slice. The exception is a class that has, as a whole, a
+    look that most other images lack.
     """
     wrong, overall = ~is_right, np.mean(~is_right[ranks])
     mistakes, counts = tally(labels[ranks], wrong[ranks], labels.max() + 1).T
@@ -127,7 +128,7 @@ def _confirm(
 
 
 def _shared_traits(facets: Sequence[Facet], strata: Array, inside: Array) -> list[str]:
-    """What most of the slice has, and the rest of its classes have half as often or less."""
+    """The traits of most of the slice, if they are at most half as common outside it."""
     outside, traits = ~inside & np.isin(strata, strata[inside]), []
     for codes, names, _ in (facet for facet in facets if facet.names):
         shares = np.bincount(codes[inside] + 1, minlength=2)[1:] / inside.sum()

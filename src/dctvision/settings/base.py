@@ -36,7 +36,7 @@ Names = Annotated[list[str], BeforeValidator(_parse_names)]
 
 
 class Settings(BaseModel):
-    """Frozen, with unknown names refused."""
+    """A set of options. It cannot be changed once made, and unknown names are refused."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -74,10 +74,12 @@ class Settings(BaseModel):
         return {key for key, value in self.chosen().items() if value is not None}
 
     def but(self, **changes: Any) -> Self:
+        """A copy with some settings changed."""
         return self.load(**self.chosen() | changes)
 
     @classmethod
     def part_of(cls, other: "Settings") -> Self:
+        """Those of another object's given settings that this class has too."""
         return cls.load(**{k: v for k, v in other.chosen().items() if k in cls.model_fields})
 
 

@@ -16,13 +16,13 @@ class AuditSettings(ViewSettings, MachineSettings, ModelSettings, DataSettings):
     features: bool = True
     """Run --model over every image, to rank wrong labels and find outliers."""
     ni: bool = True
-    """Measure NI, with the features of --model. It needs splits or contexts."""
+    """Measure NI, which is how far the features of --model shift between splits or contexts."""
     seed: int = 0
     """The seed of every random choice."""
 
     @property
     def model_options(self) -> list[str]:
-        """Those that were given, and concern only the model."""
+        """The settings that were given and that matter only if a model runs."""
         names = {*ModelSettings.model_fields, "device", "fit", "center_crop"}
         return sorted(self.model_fields_set & names)
 
@@ -36,9 +36,10 @@ class AuditSettings(ViewSettings, MachineSettings, ModelSettings, DataSettings):
 
 class ContextSettings(MachineSettings, ModelSettings, DataSettings):
     source: Literal["features", "headers"] = "features"
-    """Go by the features of --model, or by JPEG quality, subsampling and size."""
+    """Whether to group images by the features of --model, or by JPEG quality, subsampling and
+    size."""
     clusters: Annotated[int, Field(ge=2, le=1000)] = 3
-    """How many contexts to find among features."""
+    """How many contexts to find with --source features."""
     seed: int = 0
     """The seed of every random choice."""
 

@@ -10,14 +10,14 @@ class CompareSettings(TrainSettings):
     heading: ClassVar[str] = "Comparison"
 
     methods: Names = []  # noqa: RUF012
-    """The methods to compare with erm. By default the one that `train` would use. `METHOD@MODEL`
-    gives one its own model."""
+    """The methods to compare with erm, which is plain training. The default is the one that
+    `train` would use. Write `METHOD@MODEL` to give a method a model of its own."""
     seeds: Count = 3
-    """How many seeds, counting up from --seed. Each has one split, which all methods share."""
+    """How many seeds to run, counting up from --seed. All methods share each seed's split."""
     sweep: str | None = None
     """A setting to vary, such as train-ratio. `hold-out` alone leaves out each context in turn."""
     values: Names = []  # noqa: RUF012
-    """The values that it takes."""
+    """The values that the swept setting takes."""
     same_train_size: bool | None = None
-    """Hold the number of training images at the largest that every value allows. By default, in
-    a sweep of how the data is split, except for hold-out."""
+    """Train on the same number of images at every value of the sweep. This is the default when a
+    splitting option other than hold-out is swept."""

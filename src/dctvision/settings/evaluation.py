@@ -17,11 +17,13 @@ class EvalSettings(UseSettings, DataSettings):
     predictions: str | None = None
     """Score this CSV file in place of a model. Its columns are path,predicted[,confidence]."""
     keep_together: Names | None = None
-    """Columns that tie images together, as a patient or a video does. Intervals allow for it."""
+    """Columns that tie images together, such as a patient or a video. The intervals widen to
+    allow for such images being alike."""
     slices: bool = True
-    """Look for sets of similar images on which the model fails."""
+    """Look for slices, which are sets of similar images on which the model fails."""
     slice_model: str | None = None
-    """The pretrained model that says which images are alike. By default MODEL, or else a ViT-S."""
+    """The pretrained model that judges which images are alike. The default is the model being
+    scored, or a ViT-S with --predictions."""
     describe_with: str | None = None
     """A model like CLIP that describes slices in words, such as google/siglip-base-patch16-224."""
 

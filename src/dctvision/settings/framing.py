@@ -11,17 +11,17 @@ Fit = Literal["crop", "stretch", "pad"]
 
 
 class ViewSettings(Settings):
-    """How a picture becomes a model's input, in training and ever after."""
+    """How a picture becomes a model's input, both in training and afterwards."""
 
     heading: ClassVar[str] = "Framing"
 
     fit: Fit | None = None
-    """How a picture becomes a square. By default crop, unless that would lose much of the data."""
+    """How a picture is made square. The default is crop, unless that would cut off too much."""
     center_crop: Fraction = 0.875
     """The share of each side that evaluation keeps. It is 1 by default with stretch and pad."""
     levels: tuple[float, float] | None = None
-    """The values of 16-bit and float pictures that become black and white. By default the range
-    that the data uses."""
+    """The two values that become black and white in 16-bit and floating-point pictures. The
+    default is the range that the data uses."""
 
     @model_validator(mode="after")
     def _check_levels(self) -> Self:
@@ -37,7 +37,7 @@ class FramingSettings(ViewSettings):
     """The probability of mirroring a training picture. By default 0.5, or 0 if left and right
     matter in the data."""
     min_area: Fraction | None = None
-    """The least share of a picture that a random crop keeps: 0.35 pretrained, 0.08 from scratch,
-    and 0.9 with stretch and pad."""
+    """The smallest share of a picture that a random crop keeps. The default is 0.35 for a
+    pretrained model, 0.08 from scratch, and 0.9 with stretch and pad."""
     block_crop: bool = False
-    """Crop and resize on the block grid, as "RGB no more" does."""
+    """Crop and resize along JPEG's grid of 8×8 blocks, as the paper "RGB no more" does."""

@@ -12,7 +12,7 @@ class UseSettings(MachineSettings):
     heading: ClassVar[str] = "Machine"
 
     precision: Literal["mixed", "fp32", "bf16", "fp16"] | None = None
-    """By default the precision that the run was trained in."""
+    """The number format to compute in. The default is the one that the run was trained in."""
 
 
 class PredictSettings(UseSettings):

@@ -25,35 +25,39 @@ _OPTIONS: dict[str, set[str]] = {
 }
 METHOD_NAMES = list(_OPTIONS)
 SOLVED_METHODS = _OPTIONS.keys() - {"coral", "cnbb"}
-"""On frozen features these need no training loop. The other two shape a tanh layer."""
+"""With --freeze, these need no training loop. The other two have a tanh layer to train."""
 
 
 class MethodSettings(Settings):
     heading: ClassVar[str] = "Method"
 
     method: str | None = None
-    """By default rebalance if the data has contexts, and otherwise auto. Or erm, logit-adjust,
-    balanced, groupdro, dfr, xrm, afr, coral, cnbb or crlr. Add +average to average weights."""
+    """How to train. The default is rebalance if the data has contexts, and otherwise auto. The
+    others are erm (plain training), logit-adjust, balanced, groupdro, dfr, xrm, afr, coral, cnbb
+    and crlr. Add +average to a name to average the weights."""
     adjustment: Weight = 1.0
-    """rebalance and logit-adjust: the weight of context in the prior. Over 1 can overcorrect."""
+    """For rebalance and logit-adjust: how strongly to correct for the link between class and
+    context. A value over 1 can overcorrect."""
     groupdro_step: Weight = 0.01
-    """groupdro and xrm: how fast weight moves to the worst groups."""
+    """For groupdro and xrm: how fast weight moves to the groups with the highest loss."""
     dfr_share: Annotated[Share, Field(gt=0)] = 0.3
-    """dfr: the share of each training group that is held out, to refit the head."""
+    """For dfr: the share of each training group that is held out to refit the head."""
     afr_share: Annotated[Share, Field(gt=0)] = 0.2
-    """afr: the share of each class that is held out, to refit the head."""
+    """For afr: the share of each class that is held out to refit the head."""
     afr_gamma: Weight = 4.0
-    """afr: how much more the images that the first head gets wrong weigh."""
+    """For afr: how much more weight goes to the images that the first head gets wrong."""
     afr_penalty: Positive = 1.0
-    """afr: the cost of moving away from the first head."""
+    """For afr: how strongly the new head is held close to the first one."""
     coral_weight: Weight = 10.0
-    """coral: the weight of the gap between contexts' features."""
+    """For coral: the weight of the loss that makes the features of all contexts alike."""
     target_images: str | None = None
-    """coral: unlabelled images to align with, or `test`. Results are marked Targeted."""
+    """For coral: unlabelled images whose features training should match, or `test` for the test
+    images. The results are then marked as Targeted."""
     cnbb_alpha: Weight = 1e4
-    """cnbb and crlr: larger keeps sample weights more even. It is rescaled from 50 features."""
+    """For cnbb and crlr: a larger value keeps the images' weights more even. It is stated for 50
+    features, and scaled for other widths."""
     cnbb_lambda: Weight = 0.02
-    """cnbb: the weight of the quantisation loss, taken as a mean."""
+    """For cnbb: the weight of the loss that pushes each feature towards -1 or 1."""
 
 
 _S = TypeVar("_S", bound=MethodSettings)

@@ -14,31 +14,37 @@ class SplitSettings(DataSettings):
     hold_out: Names = []  # noqa: RUF012
     """Contexts to test on and never train on, in place of a bias."""
     train_ratio: Ratio | None = None
-    """A class's dominant context against each other one, in training: 5 or 5:1."""
+    """How many training images a class has in its dominant context for each one in another
+    context, such as 5 or 5:1."""
     test_ratio: Ratio | None = None
-    """That ratio in the test set. By default 1."""
+    """The same ratio for the test set. The default is 1."""
     train_contexts: Count | None = None
-    """Compositional bias: how many contexts each class trains on. By default all but one."""
+    """For compositional bias: how many contexts each class trains on. The default is all but
+    one."""
     test_contexts: Count | None = None
-    """Compositional bias: test each class only on this many contexts that it never trained on."""
+    """For compositional bias: test each class only on this many contexts that it never trained
+    on."""
     confounders: Count | None = None
-    """Adversarial bias: how many contexts mislead, for each class. By default 1."""
+    """For adversarial bias: how many misleading contexts each class has. The default is 1."""
     target: str | None = None
-    """Adversarial bias: mislead about this class alone, as the NICO paper does."""
+    """For adversarial bias: mislead about this class alone, as the NICO paper does."""
     train_size: Count | None = None
     """The exact number of training images. By default as many as fit."""
     test_size: Count | None = None
     """The exact number of test images. By default as many as fit."""
     test_share: Share | None = None
-    """The share of each group to test on. With a bias it is 0.2, or 0.3 given a ratio."""
+    """The share of each group to test on. With --bias the default is 0.2, or 0.3 if there is a
+    ratio."""
     val_share: Share | None = None
     """The share of the training images to validate on. By default 0.15, and less for large data."""
     val_like: Literal["train", "test"] = "train"
-    """Which distribution validation follows. Results chosen on `test` are marked as oracle."""
+    """Whether validation images are mixed like the training or the test images. With `test`,
+    results are marked as oracle, since they use knowledge of the test set."""
     keep_together: Names = []  # noqa: RUF012
-    """Columns whose values each stay on one side. Patient and subject do unasked, unless `none`."""
+    """Columns, such as a video's name, whose images must all go into the same split. Columns
+    called patient or subject count without being named, unless this is `none`."""
     find_duplicates: bool = True
-    """Read every image once, to keep copies of a picture on one side."""
+    """Read every image first, so that all copies of a picture go into the same split."""
     seed: int = 0
     """The seed of every random choice."""
 

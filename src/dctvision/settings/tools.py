@@ -1,4 +1,4 @@
-"""Settings of the commands that show the loader at work."""
+"""Settings of the commands that preview and time the loader."""
 
 from typing import Annotated, Literal
 
@@ -22,14 +22,14 @@ class PreviewSettings(AugmentSettings, DataSettings):
 
 class BenchSettings(AugmentSettings, MachineSettings, DataSettings):
     model: str = "jpeg_ti"
-    """One of ours, or any of timm's. Its weights are random."""
+    """The model to time, which is one of ours or any of timm's. Its weights are random."""
     size: Count | None = None
     """The side of the input in pixels, a multiple of 16. By default the model's own."""
     batch_size: Count | None = None
-    """By default 256 on a GPU, and 16 on a CPU."""
+    """Images per batch. The default is 256 on a GPU, and 16 on a CPU."""
     precision: Literal["fp32", "bf16", "fp16"] | None = None
-    """By default the device's own 16-bit type, if it has one."""
+    """The number format to compute in. The default is the device's 16-bit type, if it has one."""
     compile: bool = False
-    """Use torch.compile, which pays on a GPU."""
+    """Use torch.compile, which makes a GPU faster."""
     seconds: Positive = 2
     """How long each measurement lasts, after warming up."""

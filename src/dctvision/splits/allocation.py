@@ -1,4 +1,4 @@
-"""From a bias's proportions to how many images of each group go to each split."""
+"""Working out how many images of each group go to each split. A group is a class in a context."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _SLACK = 1e-9
 
 
 def allocate(census: Census, train: Side, test: Side, settings: SplitSettings) -> Array:
-    """(3, class, context): the sizes for train, val and test. No image is ever used twice."""
+    """The sizes of train, val and test, as (3, class, context). No image is used twice."""
     counts = census.counts
     val_share = settings.val_share
     if val_share is None:
@@ -39,7 +39,10 @@ def allocate(census: Census, train: Side, test: Side, settings: SplitSettings) -
 def fit_within(
     held: Array, wanted: Array, census: Census, train: Side, test: Side, settings: SplitSettings
 ) -> Array:
-    """Like `allocate`, which gave `wanted`, when each side must choose among the images `held`."""
+    """Like `allocate`, once whole units have been dealt to the splits.
+
+    `held` counts the images that each split was dealt, and `wanted` is what `allocate` gave.
+    """
     for_train = _take(census, train, held[0] * train.groups, 0, settings.train_size, "train")
     for_test = _take(census, test, held[2] * test.groups, 0, settings.test_size, "test")
     like = train if settings.val_like == "train" else test
@@ -51,7 +54,7 @@ def fit_within(
 
 
 def _kept_for_test(counts: Array, train: Side, test: Side, settings: SplitSettings) -> Array:
-    """Of the groups that both sides want, what training must leave."""
+    """How many images training must leave for the test set, in the groups that both use."""
     share = settings.test_share
     if share is None:
         share = 0.2 if train.dominant is None and test.dominant is None else 0.3
@@ -77,7 +80,10 @@ def _weights(side: Side, room: Array) -> Array:
 def _take(
     census: Census, side: Side, room: Array, spare: float, size: int | None, split: str
 ) -> Array:
-    """The most that fits in `room` in the side's proportions, less a `spare` share; or `size`."""
+    """How many images of each group a side takes from `room`, in the side's proportions.
+
+    It takes exactly `size` if that is given, and otherwise all it can but for a `spare` share.
+    """
     weights = _weights(side, room)
     if side.dominant is None:
         total = room.sum(1)

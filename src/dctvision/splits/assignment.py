@@ -16,7 +16,7 @@ from dctvision.splits.units import kept_together, small_scenes
 
 
 def check_request(data: Dataset, settings: SplitSettings) -> None:
-    """Refuse at once what no search for copies could make possible."""
+    """Refuse impossible settings at once, before the slow search for copies."""
     data.require_labels()
     if not settings.is_biased:
         check_options(data, settings)
@@ -33,10 +33,12 @@ def assign_splits(
     likeness: Likeness | None = None,
     summary: SplitSummary | None = None,
 ) -> Array:
-    """For each row: TRAIN, VAL, TEST or UNUSED. Supplied splits stay, unless a bias is asked for.
+    """For each row: TRAIN, VAL, TEST or UNUSED.
+
+    Splits that come with the data are kept, unless a bias is asked for.
 
     Args:
-        likeness: What reading the images showed. Copies never land on two sides.
+        likeness: What reading the images showed. Copies never land in two splits.
         summary: Where to note what was done.
     """
     check_request(data, settings)
@@ -82,7 +84,7 @@ def _carve_by_columns(carving: Carving, columns: dict[str, Array]) -> Array:
     except InputError as error:
         raise InputError(
             f"The images of each {' and '.join(columns)} must stay on one side. {error}"
-            " --keep-together none lets them part."
+            " To allow them in several splits, pass --keep-together none."
         ) from None
     return splits
 
@@ -106,7 +108,10 @@ def describe_split(data: Dataset) -> dict[str, Array]:
 
 
 def dominant_ratios(counts: Array, dominant: Array) -> Array:
-    """For each class, its `dominant` context over the mean of its others; NaN without both."""
+    """Each class's count in its `dominant` context over its mean count in the others.
+
+    It is NaN for a class that lacks either.
+    """
     ours = np.take_along_axis(counts, dominant[:, None], 1)[:, 0]
     others, how_many = counts.sum(1) - ours, (counts > 0).sum(1) - 1
     valid = (ours > 0) & (others > 0)

@@ -1,4 +1,4 @@
-"""NICO's kinds of bias. Each says which groups go to which side, and in what proportions."""
+"""The NICO paper's kinds of bias. Each says which groups train, which test, and in what ratio."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Census:
         return self.counts > 0
 
     def fewest_contexts(self) -> tuple[str, int]:
-        """The class that has fewest, and how many."""
+        """The class that has the fewest contexts, and how many it has."""
         held = np.where(self.present.any(1), self.present.sum(1), self.counts.size + 1)
         return self.classes[held.argmin()], int(held.min())
 
@@ -40,7 +40,7 @@ class Side:
     groups: Array
     """(class, context): whether it draws on the group."""
     dominant: Array | None = None
-    """The same, for each class's dominant context. Without it, proportions are the data's own."""
+    """(class, context): each class's dominant context. If None, the data's proportions are kept."""
     ratio: float = 1.0
 
 
@@ -79,7 +79,7 @@ def choose_sides(census: Census, settings: SplitSettings) -> tuple[Side, Side]:
 
 
 def _check_test_options(train: Side, test: Side, settings: SplitSettings) -> None:
-    """Refuse those that could not act on these sides."""
+    """Refuse the options about the test set that would have no effect on this split."""
     if settings.val_like == "test" and not test.groups.any():
         raise InputError("--val-like test needs a test set. Add --bias or --hold-out.")
     most = int(test.groups.sum(1).max())
@@ -134,7 +134,10 @@ def proportional(census: Census, settings: SplitSettings) -> tuple[Side, Side]:
 
 @bias("train_ratio", "test_ratio", "train_contexts", "test_contexts")
 def compositional(census: Census, settings: SplitSettings) -> tuple[Side, Side]:
-    """As in the paper, the test has all contexts or, given a training ratio, the unseen ones."""
+    """Each class trains on only some of its contexts.
+
+    As in the paper, it is tested on all of them or, given a training ratio, on the unseen ones.
+    """
     name, fewest = _need_two_contexts(census)
     count = settings.train_contexts or fewest - 1
     if count >= fewest:
@@ -176,7 +179,10 @@ def adversarial(census: Census, settings: SplitSettings) -> tuple[Side, Side]:
 def _against_one_class(
     census: Census, settings: SplitSettings, shared: Array, limits: Array
 ) -> tuple[Side, Side]:
-    """The paper's form: the contexts occur only among training negatives and test positives."""
+    """The paper's form, which misleads about one class.
+
+    The chosen contexts occur only with other classes in training, and only with this one in test.
+    """
     if settings.target not in census.classes:
         raise unknown("class", settings.target, census.classes)
     target, count = census.classes.index(str(settings.target)), settings.confounders or 1

@@ -1,4 +1,4 @@
-"""Dividing shuffled rows among the sides, picture by picture or in whole units."""
+"""Dividing shuffled rows among the splits, picture by picture or in whole units."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from dctvision.splits.summary import TEST, TRAIN, UNUSED, VAL
 
 
 class Carving:
-    """Allocates the first copy of each picture. Others follow it, unless that bends the bias.
+    """Assigns the first copy of each picture. Other copies join it, unless counts must be exact.
 
     Args:
         data: Rows in a random order.
@@ -33,7 +33,11 @@ class Carving:
         """(3, class, context): the sizes of train, val and test, if no unit is in the way."""
 
     def by_picture(self) -> Array:
-        """Training takes from the front and testing from the back, so a sweep's splits nest."""
+        """Divide the pictures one by one.
+
+        Training takes from the front of each group and testing from the back. So in a sweep, each
+        smaller split is a part of the larger ones.
+        """
         for_train, for_val, for_test = self.wanted.reshape(3, -1)
         group, sizes = self._groups[self._distinct], self._census.counts.ravel()
         place = place_in(group)
@@ -54,7 +58,7 @@ class Carving:
         return np.where(splits == sides, splits, UNUSED).astype(np.int8)
 
     def _demands(self) -> list[Demand]:
-        """They leave out --train-size, so that any size up to the largest can then be met."""
+        """What each split wants. --train-size is left out, so that any size can be met later."""
         settings, train, test = self._settings.but(train_size=None), self._train, self._test
         for_train, for_val, for_test = allocate(self._census, train, test, settings)
         urgency = 1e3 if settings.test_size else 1  # An exact --test-size comes before all else.

@@ -1,4 +1,4 @@
-"""Dealing whole units to the three sides, so that each gets close to the images that it wants."""
+"""Dealing whole units, such as patients, to the three splits, so that each is near its size."""
 
 from dataclasses import dataclass
 
@@ -8,13 +8,13 @@ from scipy.sparse import block_diag, csr_array, hstack
 from dctvision.common.arrays import Array
 
 _PASSES = 3
-_MINOR = 0.1  # A group's weight beside its class's, where no ratio has to be met.
+_MINOR = 0.1  # The weight of a group's quota against its class's, if no ratio must be met.
 _ABSENCE = (1e15, 1e9, 1e12)  # What a class that is missing from train, val or test costs.
 
 
 @dataclass(frozen=True)
 class Demand:
-    """What one side wants."""
+    """What one split wants."""
 
     counts: Array
     """(class, context): how many images."""
@@ -26,10 +26,10 @@ class Demand:
 
 
 def deal(units: Array, groups: Array, unit_count: int, demands: list[Demand]) -> Array:
-    """Give each unit a side, given the unit and group of every picture.
+    """Give each unit a split, given the unit and group of every picture.
 
     Each unit in turn goes where it most lowers the sum of squared shortfalls. Then the smallest
-    units move to the sides that lack a class. The sums are Python's, the same on every machine.
+    units move to the splits that lack a class. Python does the sums, so all machines agree.
     """
     shape = (unit_count, demands[0].counts.size)
     holdings = csr_array((np.ones(len(units)), (units, groups)), shape)
@@ -47,10 +47,11 @@ def deal(units: Array, groups: Array, unit_count: int, demands: list[Demand]) ->
 def _quotas(
     holdings: csr_array, demand: Demand, absence: float
 ) -> tuple[csr_array, Array, Array, Array]:
-    """A side's quotas are for each group, for each class, and for one image of what it needs.
+    """A split's quotas: one for each group, one for each class, and one for each need.
 
-    Returns what each unit brings to each quota, the quotas, their weights, and what they weigh
-    besides once absence counts.
+    A need is a class, or for an exact ratio a group, of which the split must have some image.
+    Returns what each unit brings to each quota, the quotas' sizes, their weights, and the weights
+    to add once an unmet need counts.
     """
     cells = np.flatnonzero(demand.usable)
     classes, contexts = demand.counts.shape
@@ -67,17 +68,17 @@ def _quotas(
 
 
 class _Table:
-    """Where each unit lies, and how far each quota falls short."""
+    """Which split each unit is in, and how far each quota falls short."""
 
     def __init__(self, brought: csr_array, wanted: Array, unit_count: int) -> None:
-        """`brought` has a row for each unit on the first side, then on the second and third."""
+        """`brought` has a row for each unit in the first split, then the second and third."""
         brought.sort_indices()
         self._starts, self._quotas = brought.indptr.tolist(), brought.indices.tolist()
         self._amounts, self._short = brought.data.tolist(), wanted.tolist()
         self.sides = [-1] * unit_count
 
     def settle(self, order: Array, weights: Array) -> None:
-        """Move units to their best sides until none moves."""
+        """Move units to their best splits until none moves."""
         weight_list = weights.tolist()
         for _ in range(_PASSES):
             before = self.sides.copy()

@@ -13,7 +13,7 @@ from dctvision.data.dataset import Dataset
 
 @dataclass(frozen=True)
 class Likeness:
-    """Each field has a number per row, which the rows that are alike in that way share."""
+    """Each field has a number for each row. Rows that are alike in that way share a number."""
 
     files: Array
     """uint64: the start of the file's digest, or 0 if it was not read."""
@@ -48,14 +48,14 @@ def _path_ranks(data: Dataset) -> Array:
 
 
 def components(count: int, *links: Array) -> Array:
-    """A number for each of `count` things, shared by those that (2, pairs) of links connect."""
+    """Number `count` things so that linked ones share a number. Links are (2, pairs)."""
     first, second = np.concatenate(links, axis=1)
     graph = coo_array((np.ones(len(first), bool), (first, second)), (count, count))
     return connected_components(graph, directed=False)[1]
 
 
 def joined(*partitions: Array) -> Array:
-    """A number per row, shared by the rows that any chain of shared numbers connects."""
+    """Merge several numberings of the rows: rows that share a number in any share one here."""
     rows = np.arange(len(partitions[0]))
     return components(len(rows), *(np.stack([rows, first_alike(each)]) for each in partitions))
 

@@ -19,9 +19,9 @@ def random_ranks(allowed: Array, seed: int, stream: int) -> Array:
 def spread(allowed: Array, count: int, capacity: Array, seed: int, stream: int) -> Array | None:
     """Choose `count` allowed contexts for each class that has any, or return None if none fit.
 
-    No context is chosen more often than its `capacity`, nor twice while another could serve.
-    This is a minimum-cost flow. Its costs are random, so its solution is unique, and any solver on
-    any machine finds the same one.
+    No context is chosen more often than its `capacity`, nor twice while another could serve. This
+    is solved as a minimum-cost flow. Its costs are random, so the solution is unique, and any
+    solver on any machine finds the same one.
     """
     candidates = allowed & (random_ranks(allowed, seed, stream) < count + _SPARE_CANDIDATES)
     (classes, contexts), (rows, cols) = np.nonzero(candidates), allowed.shape

@@ -19,7 +19,7 @@ def empty_summary() -> SplitSummary:
 
 
 def some_classes(names: list[str]) -> str:
-    """The subject of a sentence, with its verb."""
+    """Begin a sentence about these classes, up to and including "has" or "have"."""
     if len(names) == 1:
         return f"The class {names[0]!r} has"
     return f"{len(names):,} classes, such as {names[0]!r}, have"

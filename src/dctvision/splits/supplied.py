@@ -1,4 +1,7 @@
-"""Checking the splits that come with the data. Where two share something, the earlier gives way."""
+"""Checking the splits that come with the data.
+
+Where two splits share a picture or a unit, train gives way to val, and both give way to test.
+"""
 
 import numpy as np
 
@@ -11,14 +14,14 @@ from dctvision.settings.splitting import SplitSettings
 from dctvision.splits.summary import TEST, TRAIN, UNUSED, VAL, SplitSummary, some_classes
 from dctvision.splits.units import kept_together
 
-_WORDS = {  # The side's images, the sides that it gives way to, and its purpose.
+_WORDS = {  # For notes: the split's images, the splits that it gives way to, and its purpose.
     TRAIN: ("training", "validation or test", "training"),
     VAL: ("validation", "test", "validation"),
 }
 
 
 def check_options(data: Dataset, settings: SplitSettings) -> None:
-    """Without a bias, options can only make the splits that the data lacks."""
+    """Refuse options that concern a split which the data already has."""
     has_val, has_test = (bool(len(data.rows_of(name))) for name in ("val", "test"))
     if not len(data.rows_of("train")):
         raise InputError(f"{data.name} has no train split. To make one, pass --bias minimum.")
@@ -62,7 +65,7 @@ def supplied_splits(data: Dataset, settings: SplitSettings, summary: SplitSummar
 def without_leaks(
     data: Dataset, splits: Array, pictures: Array, columns: dict[str, Array], summary: SplitSummary
 ) -> Array:
-    """Leave out the rows that share a picture, or a value of `columns`, with a later side."""
+    """Leave out the rows that share a picture, or a value of `columns`, with a later split."""
     kept = splits.copy()
     for column, numbers in [(None, pictures), *columns.items()]:
         latest = np.zeros(numbers.max() + 1, np.int8)

@@ -1,4 +1,4 @@
-"""Units: the rows of one patient, video or site, which must stay on one side of a split."""
+"""Units: the rows of one patient, video or site, which must all go into the same split."""
 
 import re
 
@@ -12,7 +12,7 @@ from dctvision.splits.likeness import first_alike, joined
 from dctvision.splits.summary import SplitSummary, empty_summary
 
 _USUAL = re.compile(r"(patient|subject)([ _.-]?id)?", re.IGNORECASE)
-_LARGEST_SCENE = 0.2  # Of a group. Larger scenes are too few to fill three sides.
+_LARGEST_SCENE = 0.2  # As a share of a group. Larger scenes are too few to fill three splits.
 
 
 def kept_together(
@@ -33,7 +33,7 @@ def kept_together(
             continue
         numbers = _numbers(data, name)
         if role := _role_on_both_sides(data, settings, numbers):
-            summary["notes"].append(f"Each {name} is a {role}, so it can be on several sides.")
+            summary["notes"].append(f"Each {name} is a {role}, so it can be in several splits.")
         else:
             columns[name] = numbers
     summary["kept_together"] = list(columns)
@@ -75,7 +75,10 @@ def _numbers(data: Dataset, name: str) -> Array:
 
 
 def _role_on_both_sides(data: Dataset, settings: SplitSettings, numbers: Array) -> str | None:
-    """In face recognition the subject is the class, and a bias may use it as the context."""
+    """The role that obliges a column to be in several splits, if it has one.
+
+    In face recognition the subject is the class, and a bias may use the subject as the context.
+    """
     if (numbers == first_alike(data.labels)).all():
         return "class"
     shares_contexts = settings.bias not in (None, "minimum")
@@ -83,7 +86,7 @@ def _role_on_both_sides(data: Dataset, settings: SplitSettings, numbers: Array) 
 
 
 def small_scenes(scenes: Array, groups: Array) -> Array:
-    """Scenes as units, as the frames of one clip are. A large scene falls apart into its rows."""
+    """A unit for each small scene, such as a clip's frames. A large scene's rows stay apart."""
     scenes, groups = first_alike(scenes), first_alike(groups)
     cells = first_alike(scenes * len(groups) + groups)
     is_large = np.bincount(cells)[cells] > _LARGEST_SCENE * np.bincount(groups)[groups]

@@ -1,4 +1,4 @@
-"""Looking for what would make a score on this data mislead."""
+"""The `audit` command, which looks for whatever would make a score on the data misleading."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -102,7 +102,10 @@ def _no_findings(data: Dataset) -> AuditResult:
 
 
 def _extractor(chosen: AuditSettings, view: dict[str, Any]) -> Feeder | None:
-    """If the default model cannot be had, the checks that need none still run."""
+    """The model that gives features, or None if the default one cannot be loaded.
+
+    The checks that need no model then still run.
+    """
     try:
         return fixed_extractor(chosen.but(**view))
     except InputError as error:
@@ -144,7 +147,10 @@ def _clean(result: AuditResult, found: Inspection, folder: Path | None) -> None:
 
 
 def _sides(data: Dataset) -> tuple[str, Dataset, Dataset] | None:
-    """What NI compares: two splits, or else each class's commonest context and its others."""
+    """The two sets of images that NI compares, after a phrase that names them.
+
+    They are two splits, or else each class's commonest context and its other contexts.
+    """
     held_out = next((name for name in ("test", "val") if len(data.rows_of(name))), None)
     if data.classes and held_out and len(data.rows_of("train")):
         return f"train and {held_out}", data.split("train"), data.split(held_out)

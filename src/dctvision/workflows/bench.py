@@ -1,4 +1,4 @@
-"""The seven measurements of "RGB no more", beside torchvision's pipeline."""
+"""The `bench` command: the seven timings of "RGB no more", for our loader and torchvision's."""
 
 import itertools
 import platform
@@ -90,7 +90,7 @@ def _device_name(device: torch.device) -> str:
 
 
 def _measure(benches: dict[str, "_Bench"]) -> Result:
-    """The pipelines take turns, so that a change in the machine's load meets both."""
+    """The pipelines take turns, so that a change in the machine's load affects both."""
     figures: Result = {name: {} for name in benches}
     steps = {name: bench.measurements() for name, bench in benches.items()}
     with progress("Measuring") as advance:
@@ -105,6 +105,8 @@ def _measure(benches: dict[str, "_Bench"]) -> Result:
 
 
 class _Bench:
+    """The measurements of one pipeline."""
+
     def __init__(
         self, data: Dataset, settings: TrainSettings, machine: Machine, seconds: float
     ) -> None:
@@ -115,7 +117,7 @@ class _Bench:
         self._forward = torch.compile(self._model) if settings.compile else self._model
 
     def keep_readable(self) -> Dataset:
-        """One untimed pass, which also builds the index and fills the system's file cache."""
+        """Drop unreadable images. This pass also builds the index and warms the file cache."""
         rows = [rows.numpy() for _, _, rows in self._feeder.images(self._data)]
         check_failures(len(self._feeder.failures), len(self._data) if rows else 0)
         self._data = self._data.subset(np.concatenate(rows))
@@ -150,7 +152,10 @@ class _Bench:
             functional.cross_entropy(self._forward(images), labels)
 
     def _rate(self, batches: Any, use: Callable[[Tensor, Tensor], None]) -> float:
-        """Time whole rounds of one batch per worker. Warming up uses what was made ahead."""
+        """Images per second, timed over whole rounds of one batch for each worker.
+
+        The warm-up uses up the batches that the workers made ahead of time.
+        """
         workers, images = self._settings.threads or 1, 0
 
         def run(count: int) -> int:
@@ -170,7 +175,10 @@ class _Bench:
             return images / (time.perf_counter() - started)
 
     def _latencies(self) -> tuple[float, float]:
-        """Our decode reads, checks and indexes a file. Augmenting then decodes the crop alone."""
+        """Milliseconds to decode one image, and to augment it.
+
+        Our "decode" only reads, checks and indexes the file. Augmenting then decodes the crop.
+        """
         settings, source = self._settings, self._data.source
         decoder, render = thread_decoder(), Renderer()
         policy = make_policy(settings.augment, settings.draws, settings.magnitude)
@@ -195,4 +203,4 @@ class _Bench:
 
 
 def _nothing(images: Tensor, labels: Tensor) -> None:
-    """Loading alone."""
+    """Ignore a batch, so that only its loading is timed."""

@@ -1,4 +1,4 @@
-"""Carrying a prepared run to its end, and scoring it."""
+"""Training a prepared run to its end, and scoring it."""
 
 from functools import partial
 from typing import NamedTuple
@@ -40,7 +40,7 @@ def initial_model(
     """The model that a run starts from, on the CPU. It is the same on every rank."""
     with Machine("cpu").seeded(settings.seed):
         model = build_model(settings, classes, pretrained, trim_edges)
-    if settings.pretrained and not settings.neck:  # A random head would shake good features.
+    if settings.pretrained and not settings.neck:  # A random head would spoil good features.
         for parameter in model.head.parameters():
             nn.init.zeros_(parameter)
     return model
@@ -49,7 +49,7 @@ def initial_model(
 def complete_run(
     run: Run, failures: dict[str, str], quiet: bool = False, model: Classifier | None = None
 ) -> Completed:
-    """Every rank calls this.
+    """Train and score the run. Every rank calls this.
 
     Args:
         failures: The unreadable files that were already reported.
@@ -71,7 +71,11 @@ def complete_run(
 
 
 def _starting_model(run: Run) -> Classifier:
-    """A checkpoint replaces the published weights, unless the method needs to look through them."""
+    """The model to go on from.
+
+    A run with a checkpoint need not load the published weights, unless they are frozen or the
+    method studies the images with them first.
+    """
     settings = run.settings
     prepares = find_method(settings.method).prepare is not Method.prepare
     if (run.folder / RESUME).exists() and not (settings.freeze or prepares):
@@ -81,7 +85,7 @@ def _starting_model(run: Run) -> Classifier:
 
 
 def _learn(run: Run, feeder: Feeder, splits: dict[str, Dataset], quiet: bool) -> Result:
-    """Returns what `metrics.json` says of training."""
+    """Train the model, and return what `metrics.json` says about training."""
     settings, head = run.settings, feeder.model.head
     assert isinstance(head, nn.Linear)
     method = find_method(settings.method)(settings, splits["train"])

@@ -1,4 +1,4 @@
-"""Knowing data by what it holds, so that it may move but not change."""
+"""Recognising data by its content, so that it may move but may not change."""
 
 import hashlib
 from collections import defaultdict
@@ -16,7 +16,7 @@ _ASSIGNED = ("label", "context", "split")
 
 
 def fingerprint(data: Dataset, columns: Sequence[str] = (), images: Array | None = None) -> str:
-    """Changes with any image, label, context or split, but not with paths or the rows' order.
+    """A hash of the images, labels, contexts and splits. Paths and row order play no part.
 
     Args:
         columns: Other columns that count, where the data has them.

@@ -37,7 +37,7 @@ def infer_contexts(data: Data, out: StrPath, *, overwrite: bool = False, **optio
 def _from_features(data: Dataset, chosen: ContextSettings) -> tuple[Dataset, Column]:
     from dctvision.workflows.models import fixed_extractor
 
-    _training_rows(data, chosen.clusters)  # Before the long part.
+    _training_rows(data, chosen.clusters)  # Refuse too few images before the slow part.
     data, features = _readable(data, *fixed_extractor(chosen).encode(data))
     rows = _training_rows(data, chosen.clusters)
     return data, discover_contexts(features, data.labels, chosen.clusters, chosen.seed, rows)

@@ -1,4 +1,4 @@
-"""The whole story on drawn images: a biased split, plain training, and a method that resists."""
+"""The `demo` command: plain and robust training, compared on a biased split of drawn images."""
 
 from pathlib import Path
 from typing import Any

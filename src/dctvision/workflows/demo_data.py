@@ -1,4 +1,4 @@
-"""Drawn images for the demo: a patterned object, the concept, on a backdrop, the context."""
+"""The demo's images. Each has a patterned disc, its class, on a backdrop, its context."""
 
 from pathlib import Path
 

@@ -22,14 +22,16 @@ _OF_SPLITTING = SplitSettings.model_fields.keys() - DataSettings.model_fields.ke
 
 
 class Trial(NamedTuple):
+    """One run of a comparison."""
+
     value: str
-    """Of the swept setting, or empty."""
+    """The value of the swept setting, or an empty string if nothing is swept."""
     method: str
     seed: int
 
 
 class Design:
-    """Checks everything that needs no model.
+    """The plan of a comparison. Making one checks everything that needs no model.
 
     Args:
         flags: The settings that were given directly, rather than in a file.
@@ -77,7 +79,10 @@ class Design:
 
     @property
     def fixes_train_size(self) -> bool:
-        """Leaving one context out is usually reported with all the rest in training."""
+        """Whether all values of the sweep train on the same number of images.
+
+        A sweep of held-out contexts does not by default, as papers train on all other contexts.
+        """
         if self.chosen.same_train_size is None:
             return self._can_fix_train_size() and self.key in _OF_SPLITTING - {"hold_out"}
         return self.chosen.same_train_size

@@ -85,7 +85,7 @@ def _open(data: Data, chosen: EmbedSettings) -> Dataset:
 
 
 def _feeder(chosen: EmbedSettings, data: Dataset) -> Feeder:
-    """A run frames pictures as it was trained to. For another model, the data decides."""
+    """A run frames pictures as it did in training. For other models, the data decides."""
     if is_run(chosen.model):
         own = {*ViewSettings.model_fields, *ModelSettings.model_fields} - {"model"}
         if fixed := sorted(chosen.given_names() & own):
@@ -112,7 +112,7 @@ def _vectors(feeder: Feeder, data: Dataset, done: int) -> Iterator[Array]:
 
 
 def _identity(feeder: Feeder, data: Dataset) -> str:
-    """Changes with the weights, the framing, the precision, and any image or its place."""
+    """A hash of the weights, the framing, the precision, and the images in their order."""
     settings, digest = feeder.settings, hashlib.sha256(data.source.stamps().tobytes())
     for value in feeder.model.encoder.state_dict().values():
         digest.update(value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())

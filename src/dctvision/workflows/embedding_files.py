@@ -1,4 +1,4 @@
-"""The two files of `embed`. The array grows under a hidden name, until it is whole."""
+"""The two files that `embed` writes. The array has a hidden name until it is complete."""
 
 import csv
 import glob
@@ -21,7 +21,7 @@ from dctvision.data.dataset import Dataset
 from dctvision.workflows.common import none_readable
 from dctvision.workflows.outputs import claim_file
 
-_MARK = "embedding_id"  # A column that shows the manifest is ours, and what the array was made of.
+_MARK = "embedding_id"  # This column marks a manifest as ours, and holds the job's identity.
 _SYNC_SECONDS = 10
 _READ_ROWS = 4096
 
@@ -34,7 +34,7 @@ def check_readable(readable: Array, data: Dataset) -> None:
 
 
 class EmbeddingFiles:
-    """Only the first rank uses this."""
+    """The array of features, and the manifest of its rows. Only the first rank writes them."""
 
     def __init__(self, array: Path, data: Dataset) -> None:
         self._array, self._manifest, self._data = array, array.with_suffix(".csv"), data
@@ -111,9 +111,9 @@ class EmbeddingFiles:
             other.unlink()
 
     def _whole_rows(self, file: BinaryIO) -> Iterator[Array]:
-        """Whether each saved row is of a readable image. The file is then cut after the last.
+        """Yield whether each saved row is of a readable image, and cut off what follows them.
 
-        A kill may leave part of a row, and a power cut rows of zeros.
+        A killed job may leave part of a row at the end, and a power cut may leave rows of zeros.
         """
         end, row_bytes = file.tell(), 4 * self._width
         while len(content := file.read(_READ_ROWS * row_bytes)) >= row_bytes:

@@ -94,7 +94,7 @@ def _evaluate(
 
 
 def _usual_folder(subject: Subject, data: Dataset, split: str, chosen: EvalSettings) -> Path:
-    """The same evaluation gets the same folder, and replaces its earlier self."""
+    """The default `out`. Repeating an evaluation gives the same folder, and replaces it."""
     run = subject.run if isinstance(subject, RunSubject) else None
     names = [real(data.name)] if run else [subject.origin["model"], real(data.name)]
     how = [getattr(chosen, key) for key in DataSettings.model_fields]
@@ -107,7 +107,7 @@ def _usual_folder(subject: Subject, data: Dataset, split: str, chosen: EvalSetti
 def _score(
     subject: Subject, outputs: Outputs, uses: Array, split: str, out: str
 ) -> tuple[EvalMetrics, Outputs]:
-    """Also return the outputs that the report is about."""
+    """Return the metrics, and the outputs that the report is about: those of unseen images."""
     is_new, trained = uses == NEW, subject.trained()
     sizes = trained["groups"] if trained else {}
     val = subject.validation_scores()
@@ -142,7 +142,10 @@ def _own_splits(data: Dataset, split: str) -> Array | str:
 
 
 def _embedded(outputs: Outputs, chosen: EvalSettings) -> Outputs:
-    """A pretrained model's, if one is named, or if a file of predictions has brought none."""
+    """Add a pretrained model's embeddings, in which to look for slices.
+
+    That is done if --slice-model names one, or if the answers come from a file and so have none.
+    """
     if not (chosen.slice_model or chosen.predictions):
         return outputs
     try:

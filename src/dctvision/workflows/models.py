@@ -1,4 +1,4 @@
-"""Models made ready to be fed: from settings, from a run, or as they were published."""
+"""Wrapping a model in a `Feeder`, which makes the loaders that suit it."""
 
 from typing import TypeVar
 
@@ -33,13 +33,13 @@ def fixed_extractor(chosen: Settings) -> Feeder:
 
 
 def trained_feeder(run: Run, chosen: MachineSettings) -> Feeder:
-    """It frames pictures as the run did, and works in its precision unless `chosen` has another."""
+    """A feeder for a run's model, with the run's framing and, by default, its precision."""
     changes = {"device": None, "threads": None} | _machine(chosen)
     return _feeder(run.load_model(), run.settings.but(**changes))
 
 
 def feeder_for(model: StrPath, chosen: MachineSettings) -> Feeder:
-    """The same for a run, or for any model that was published with a head."""
+    """A feeder for a run, or for any model that was published with a head."""
     if is_run(model):
         return trained_feeder(Run.open(model), chosen)
     opened = open_model(model)

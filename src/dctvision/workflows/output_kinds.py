@@ -30,9 +30,9 @@ class Kind:
     files: tuple[str, ...]
     """The names or patterns of the other files."""
     nested: tuple[str, "Kind"] | None = None
-    """A pattern for folders inside that may hold another kind, and that go when this one goes."""
+    """A pattern for subfolders that may hold another kind, which is deleted along with this."""
     settings_key: str | None = None
-    """If a job can be resumed, where the sign has its settings."""
+    """For a job that can be resumed, the key under which `sign` holds its settings."""
 
     @property
     def resumable(self) -> bool:
@@ -53,7 +53,7 @@ class Kind:
         return any(self.is_in(each) for each in (folder, folder / STAGED, folder / MOVING))
 
     def taken_names(self, folder: Path) -> list[Path]:
-        """The files that have this kind's names, whoever wrote them. The sign is last."""
+        """The files that have this kind's names, whoever wrote them. `sign` comes last."""
         return [file for pattern in (*self.files, self.sign) for file in folder.glob(pattern)]
 
     def written(self, folder: Path) -> list[Path]:

@@ -1,4 +1,4 @@
-"""How every command takes possession of its `--out`.
+"""How every command claims its `--out` before writing there.
 
 We replace and delete only what we wrote, never an input, and only once the replacement is whole.
 """
@@ -111,6 +111,7 @@ def claim_folder(
 
 
 def _begun(folder: Path, kind: Kind, asked: Mapping[str, Any]) -> Path | None:
+    """The folder of the job to resume, or None if no job was begun here."""
     staged = folder / STAGED
     if not (places := [each for each in (staged, folder) if kind.is_in(each)]):
         return None
@@ -155,6 +156,7 @@ def check_folder(folder: Path, kind: Kind, overwrite: bool, inputs: Inputs = ())
 
 
 def _refuse_strangers(folder: Path, kind: Kind) -> None:
+    """Refuse a folder in which someone else's file has a name that this kind needs."""
     is_ours = kind.is_in(folder)
     for file in kind.taken_names(folder):
         if not (is_ours and begins_as_ours(file)):

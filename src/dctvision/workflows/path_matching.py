@@ -18,11 +18,11 @@ _COMPARED = 10  # So many matches have their bytes compared, if the typed paths 
 
 
 def match_paths(typed: Sequence[str], paths: Paths, file: Path) -> Array:
-    """For each of `paths` its place in `typed`, which was read from `file`, or else -1.
+    """For each of `paths`, its place among the paths `typed` in `file`, or -1 if absent.
 
-    A typed path may start at the file's folder or at the working directory. It may be any ending
-    of an image's path, with or without the suffix. If no path matches so, the data has moved, and
-    the typed ones need only end as the images' do.
+    A typed path may start at the file's folder or at the working directory. It may also be any
+    ending of an image's path, with or without the suffix. If nothing matches in those ways, the
+    data is taken to have moved, and each typed path need only end as an image's does.
     """
     tidied = [path.replace("\\", "/").removeprefix("./") for path in typed]
     for match in (_by_location, _by_ending, _after_moving):
@@ -41,7 +41,7 @@ def _by_location(typed: Sequence[str], paths: Paths, file: Path) -> Array:
 
 
 def _endings(path: str) -> Iterator[str]:
-    """The longest first."""
+    """Yield the path, and then what is left as each leading folder is taken off."""
     while path:
         yield path
         path = path.partition("/")[2]

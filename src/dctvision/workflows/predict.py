@@ -58,7 +58,7 @@ def predict(run: StrPath, paths: Images, **options: Any) -> list[Prediction]:
 def predict_in_blocks(
     run: StrPath, paths: Images, *, quiet: bool = False, **options: Any
 ) -> Iterator[list[Prediction]]:
-    """As `predict`, but it yields the predictions as they are made."""
+    """Like `predict`, but yield lists of predictions as they are made."""
     chosen = PredictSettings.load(**options)
     with Machine(chosen.device).joined():
         feeder, parts = feeder_for(run, chosen), list(_parts(paths))
@@ -125,7 +125,7 @@ def _name_of(place: int, image: Image) -> str:
 
 
 def _collection(source: Any) -> _Part:
-    """The images under a folder need no labels, so any arrangement of folders will do."""
+    """Open a folder or other collection. No labels are needed, so any layout will do."""
     if not isinstance(source, str | os.PathLike):
         data = source if isinstance(source, Dataset) else Dataset(source)
         return _Part(data, data.paths.__getitem__)

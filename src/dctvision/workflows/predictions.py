@@ -1,4 +1,4 @@
-"""`predictions.csv`, and other models' answers in files like it."""
+"""Writing `predictions.csv`, and reading other models' answers from files like it."""
 
 import csv
 import math
@@ -19,7 +19,7 @@ from dctvision.training.inference import Outputs
 from dctvision.workflows.path_matching import match_paths
 
 PREDICTIONS = "predictions.csv"
-_TITLES = {  # In order of preference: beside `predicted`, `label` is the truth.
+_TITLES = {  # In order of preference. If a file has `predicted`, its `label` is the truth.
     "path": ("path", "file", "filename", "file_name", "filepath", "image", "image_path", "id"),
     "predicted": ("predicted", "prediction", "pred", "predicted_label", "y_pred", "label"),
     "confidence": ("confidence", "probability", "prob", "score"),
@@ -32,7 +32,10 @@ class _Answer(NamedTuple):
 
 
 def write_predictions(file: Path, parts: Sequence[tuple[Outputs, str | Array]]) -> None:
-    """Each part comes with its split, or with each row's. Images without an answer are left out."""
+    """Each part is some outputs with the name of their split, or with a name for each row.
+
+    Images without an answer are left out.
+    """
     has_contexts = any(outputs.data.context_names for outputs, _ in parts)
     with (
         replacing(file) as partial,
@@ -66,14 +69,14 @@ def _lines(outputs: Outputs, split: str | Array) -> Iterator[tuple[str, ...]]:
 
 
 def read_outcomes(file: Path, split: str) -> dict[str, bool]:
-    """From a file that we wrote: by path, whether each answer in a split was right."""
+    """Whether each answer in a split was right, by path. The file must be one that we wrote."""
     with file.open(encoding="utf-8", errors="surrogateescape", newline="") as text:
         lines = (line for line in csv.DictReader(text) if line["split"] == split)
         return {line["path"]: line["label"] == line["predicted"] for line in lines}
 
 
 def read_predictions(file: Path, data: Dataset) -> Outputs:
-    """Answers that name none of the data's classes become further classes, and count as wrong."""
+    """Read another model's answers. One that names no class of the data counts as wrong."""
     answers = _read_answers(file)
     places = match_paths(list(answers), data.paths, file)
     if (places < 0).all():
@@ -102,6 +105,7 @@ def read_predictions(file: Path, data: Dataset) -> Outputs:
 
 
 def _key(name: str) -> str | float:
+    """The form in which class names are compared, so that `1.0` is `1` and `A_b` is `a b`."""
     return float(name) if NUMBER.fullmatch(name) else name.casefold().replace("_", " ")
 
 
@@ -138,7 +142,7 @@ def _rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _find_columns(file: Path, header: list[str]) -> dict[str, int]:
-    """`label` is the answer only in a file with no other column that might be."""
+    """Where each column is. `label` is taken as the answer only if no other column could be."""
     found = {key: [each for each in titles if each in header] for key, titles in _TITLES.items()}
     others = set(header) - {"", "rank", *(title for each in found.values() for title in each)}
     if not (found["path"] and found["predicted"]) or (found["predicted"] == ["label"] and others):

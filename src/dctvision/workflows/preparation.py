@@ -1,4 +1,4 @@
-"""From what the user asked for to a saved run in which nothing is left to choose."""
+"""Turning what the user asked for into a saved run in which every setting is decided."""
 
 import os
 from collections.abc import Collection
@@ -51,10 +51,10 @@ def _check_policy(settings: TrainSettings, flags: Collection[str]) -> None:
 
 
 def fit_to_split(settings: TrainSettings, model: Classifier, data: Dataset) -> TrainSettings:
-    """Fill in the defaults that need both, and refuse a split that the settings cannot use."""
+    """Fill in the defaults that need the model and the split, and refuse an unusable split."""
     training = data.split("train")
     if settings.target_images == "test":
-        data.split("test")
+        data.split("test")  # This refuses data that has no test split.
     find_method(settings.method).check(settings, training)
     return settle(settings.filled(size=model.pixel_size), model, len(training))
 
@@ -62,7 +62,10 @@ def fit_to_split(settings: TrainSettings, model: Classifier, data: Dataset) -> T
 def framing_for(
     chosen: TrainSettings, settings: TrainSettings, data: Dataset, failures: dict[str, str]
 ) -> Choice:
-    """What the user gave comes first, then how a checkpoint was trained, then the data."""
+    """Choose how pictures are framed.
+
+    The user's settings come first, then those of a released checkpoint, then what suits the data.
+    """
     given = chosen.given_names()
     published = {k: v for k, v in published_framing(settings.model).items() if k not in given}
     published = {} if given & {"fit", "block_crop"} else published

@@ -1,4 +1,4 @@
-"""Pictures of what a model is fed."""
+"""The `preview` command, which draws the pictures that a model would be given."""
 
 from pathlib import Path
 from typing import Any

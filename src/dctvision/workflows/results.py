@@ -40,7 +40,7 @@ def write_trial(folder: Path, metrics: RunMetrics, outputs: Mapping[str, Outputs
 def summarize_trials(
     folders: Mapping[tuple[str, str, int], Path], data: Dataset, sweep: str | None
 ) -> Comparison:
-    """`folders` has each finished trial, by the swept setting's value, its method and its seed."""
+    """Sum up finished trials. The keys of `folders` are (swept value, method, seed)."""
     return summarize_study({key: _trial(each) for key, each in folders.items()}, data.name, sweep)
 
 

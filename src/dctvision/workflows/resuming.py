@@ -1,4 +1,4 @@
-"""Opening a run to go on with. Its data may have moved, but nothing may have changed."""
+"""Reopening a run in order to resume it. Its data may have moved, but must not have changed."""
 
 import os
 from dataclasses import replace
@@ -21,7 +21,7 @@ from dctvision.workflows.outputs import final_place
 from dctvision.workflows.preparation import fingerprint_of_targets, save_with
 
 PLACES = {"images", "target_images"}
-"""Settings that say where images are. They may differ, because the images are compared."""
+"""Settings that say where images are. They may change, since the images' content is checked."""
 _ADVICE = "To start again on the data as it is now, pass --overwrite or another --out."
 
 
@@ -71,7 +71,7 @@ def follow(run: Run, source: Dataset) -> Run:
 
 
 def _with_own_images(run: Run) -> Run:
-    """Find the images where the manifest says, or else where they went along with the run."""
+    """Find the run's images at its manifest's paths, or where they moved along with it."""
     listed, images = run.data(), run.digests()
     _check_manifest(run, listed, images)
     old_root = new_root = os.fsdecode(listed.paths.root)
@@ -103,9 +103,9 @@ def _check_targets(run: Run) -> None:
 
 
 def _check_settings(run: Run, chosen: TrainSettings) -> None:
-    """Only settings that concern the machine may differ."""
+    """Refuse settings that differ from the run's, except those that concern the machine."""
     given, saved = chosen.chosen(), run.settings
-    saved = saved.but(schedule=saved.schedule or "plain")  # 0.1.0 had no other.
+    saved = saved.but(schedule=saved.schedule or "plain")  # Runs of 0.1.0 record no schedule.
     if "model" in given:
         is_same = given["model"] == saved.model.partition(".")[0]
         given["model"] = None if is_same else resolve_name(given["model"], bool(saved.pretrained))

@@ -35,7 +35,10 @@ def run_training(
     source: Dataset | None,
     baseline: Metrics | None,
 ) -> Result:
-    """Every rank calls this. The first has `source`, the opened `data`, if the run is new."""
+    """Start or resume the run in `folder`, and finish it. Every rank calls this.
+
+    `source` is `data` once opened. Only the first rank has it, and only for a new run.
+    """
     model: Classifier | None = None
 
     def prepare() -> tuple[Run, dict[str, str], bool]:
@@ -43,7 +46,7 @@ def run_training(
         if source is None and (folder / MANIFEST).exists():
             run = reopen(folder, chosen, data)
             return run, {}, run.is_finished()
-        if data is None:  # It was killed between its first two files.
+        if data is None:  # The run was killed after saving its settings, but before its manifest.
             raise InputError(f"{final_place(folder)} never started, so name the data to train on.")
         opened = source or open_for_training(data, chosen)
         run, model, failures = _start(folder, chosen, flags, opened)
@@ -66,7 +69,7 @@ def run_training(
 
 @contextmanager
 def abandoned_if_diverging(folder: Path) -> Iterator[None]:
-    """Going on would diverge again, so such a replacement must not stand in the old one's way."""
+    """Delete a replacement run that diverges, since resuming it would diverge again."""
     try:
         yield
     except NotFiniteError as error:
@@ -82,7 +85,7 @@ def metrics_of(run: Run, completed: Completed) -> RunMetrics:
 def _start(
     folder: Path, chosen: TrainSettings, flags: Collection[str], source: Dataset
 ) -> tuple[Run, Classifier, dict[str, str]]:
-    """The model comes before the split, because it fails sooner."""
+    """Save a new run. The model is built before the data is split, as it fails sooner."""
     settings = resolve(chosen, source, flags)
     model = initial_model(settings, source.classes, bool(settings.pretrained))
     splitter = Splitter(source, settings.find_duplicates, settings.threads)

@@ -23,7 +23,7 @@ from dctvision.training.run import FORMAT, Run
 from dctvision.workflows.common import has_inferred_contexts
 from dctvision.workflows.slicing import to_search
 
-_MOST_LOGITS = 1 << 22  # Held at once. A temperature is one number, which a sample settles.
+_MOST_LOGITS = 1 << 22  # In memory at once. A sample of this size is enough for a temperature.
 
 
 def score_run(
@@ -54,6 +54,7 @@ def score_run(
 def outputs_of(
     feeder: Feeder, data: Dataset, keep_features: Array | bool, for_slices: bool = True
 ) -> Outputs:
+    """Run the model over the data, and keep what NI and the search for slices need."""
     loader = feeder.inputs(data) if feeder.settings.freeze else feeder.images(data, index=False)
     kept = to_search(len(data)) & for_slices
     outputs = infer(feeder.network, loader, feeder.machine, keep_features, keep_embeddings=kept)
@@ -61,7 +62,7 @@ def outputs_of(
 
 
 def with_units(outputs: Outputs, settings: SplitSettings) -> Outputs:
-    """Name the columns that a split keeps together, and the one that shows identical files."""
+    """Record which columns tie images together, so that the intervals can allow for it."""
     columns = [*units_by_column(outputs.data, settings)]
     if is_filled(outputs.data, "sha256"):
         columns.append("sha256")
@@ -113,7 +114,7 @@ def shift_of(feeder: Feeder, train: Dataset, val: Outputs | None, test: Outputs)
     """NI between the training distribution and the test set, and its relation to error.
 
     A trained network's features of its own training images would measure overfitting too, so
-    validation images stand for them. A frozen encoder has seen neither side.
+    validation images take their place. That is not needed if the encoder is frozen.
     """
     if feeder.settings.freeze:
         sides = [encode_sample(feeder, each) for each in (train, test.data)]

@@ -1,4 +1,4 @@
-"""Which images a run has seen, wherever they are now and however they have been saved since."""
+"""Which images a run has already seen, even if they have since been moved or saved again."""
 
 from dataclasses import replace
 
@@ -19,10 +19,11 @@ NEW = ""
 
 
 def earlier_uses(run: Run, data: Dataset, threads: int | None) -> Array:
-    """For each row `train` or `val`, if the run used that picture so, and otherwise `NEW`.
+    """For each row, `train` or `val` if the run used its picture there, or else `NEW`.
 
-    The same bytes are always known. A picture that was saved again is known while the run's own
-    file is as it was. The run's test images were checked for such copies when it was split.
+    An identical file is always recognised. A picture that was saved again is recognised as long as
+    the run's own file is unchanged. The run's test images need no such check, as they had it when
+    the run was split.
     """
     own, recorded, found = run.data(), run.digests(), digests(data)
     splits = own.column("split") if own.has_splits else np.full(len(own), "train")
@@ -41,9 +42,9 @@ def earlier_uses(run: Run, data: Dataset, threads: int | None) -> Array:
 
 
 def _pictures(own: Dataset, other: Dataset, threads: int | None) -> list[Array]:
-    """For the rows of each, a number that copies share.
+    """For each of the two data sets, a number for each row. Copies share a number.
 
-    Each side's thumbnails are cached by themselves, so only the suspects are put together.
+    The cache holds each set's thumbnails separately, so only likely copies are searched together.
     """
     pictures = -1 - np.arange(len(own) + len(other))
     if len(own):
@@ -55,7 +56,7 @@ def _pictures(own: Dataset, other: Dataset, threads: int | None) -> list[Array]:
 
 
 def _suspects(own: Dataset, other: Dataset, threads: int | None) -> Array:
-    """Over both: the rows in a set of lookalikes that has members on each side."""
+    """A mask over the rows of both data sets: those that look like a row of the other."""
     found = [thumbnails(each, threads=threads) for each in (own, other)]
     small, readable = map(np.concatenate, zip(*found, strict=True))
     rows = np.flatnonzero(readable)

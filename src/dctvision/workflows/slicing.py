@@ -1,4 +1,4 @@
-"""The slices of a report: found from a model's outputs, and described."""
+"""Finding the slices for a report, which are sets of similar images on which a model fails."""
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def may_have_slices(scores: Scores) -> bool:
 def slices_of(
     outputs: Outputs, threads: int | None = None, describer: Describer | None = None
 ) -> list[Slice]:
-    """Without embeddings, only traits can make a slice."""
+    """Find and describe the slices. Without embeddings, only measured traits can form one."""
     rows, embeddings = outputs.kept_embeddings
     if not len(rows):
         rows = np.flatnonzero(to_search(len(outputs.data)) & (outputs.predicted >= 0))

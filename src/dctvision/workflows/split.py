@@ -46,7 +46,7 @@ class SplitResult(SplitSummary):
 
 
 class Splitter:
-    """Splits one data set in any number of ways. It looks for copies once, and says things once."""
+    """Splits one data set in many ways, but looks for copies and prints each note only once."""
 
     def __init__(self, data: Dataset, find_duplicates: bool, threads: int | None = None) -> None:
         self.data, self._threads, self._finds_duplicates = data, threads, find_duplicates
@@ -76,7 +76,7 @@ class Splitter:
         if not (self._finds_duplicates and settings.find_duplicates):
             return None
         if self.copies is None:
-            check_request(self.data, settings)  # Before the slow part.
+            check_request(self.data, settings)  # Refuse bad settings before the slow part.
             from dctvision.checks.duplicates import find_copies  # It brings in PyTorch.
 
             self.copies = find_copies(self.data, threads=self._threads, failures=self.failures)
@@ -118,7 +118,10 @@ def split(
 
 
 def _ratios(counts: dict[str, Array]) -> dict[str, list[float | None]]:
-    """A class's dominant context is the one that stands out, up or down, in training."""
+    """Each class's ratio of its dominant context to its others, in each split.
+
+    The dominant context is the one whose size in training stands out, whether large or small.
+    """
     first = _odd_one_out(counts["train"])
     if "test" in counts:
         is_even = np.isclose(np.nan_to_num(dominant_ratios(counts["train"], first), nan=1), 1)

@@ -14,7 +14,7 @@ from dctvision.training.feeding import Feeder
 from dctvision.training.inference import Answers, stream
 from dctvision.training.machine import gather
 
-_BATCHES = 4  # For each rank, between two exchanges.
+_BATCHES = 4  # How many batches each rank runs before the ranks exchange results.
 
 
 class Block(NamedTuple):
@@ -23,7 +23,7 @@ class Block(NamedTuple):
     rows: Array
     """Those of them that could be read, in no particular order."""
     values: Sequence[Array]
-    """The arrays that were picked, for `rows`. There are none if no row could be read."""
+    """What `pick` returned, joined over `rows`. It is empty if no row could be read."""
 
 
 def in_blocks(

@@ -45,7 +45,10 @@ _START_AGAIN = "Pass another --out, or --overwrite."
 def run_comparison(
     folder: Path, chosen: CompareSettings, design: Design | None, resume: bool
 ) -> Result:
-    """Every rank calls this. The first has the design, and hands the others one run at a time."""
+    """Run every unfinished trial, and sum up. Every rank calls this.
+
+    Only the first rank has the design. It hands the others one run at a time.
+    """
     study: _Study
 
     def begin() -> list[tuple[Trial, str]]:
@@ -68,7 +71,7 @@ def run_comparison(
 
 
 def _finish(run: Run, failures: dict[str, str]) -> None:
-    """A finished trial keeps its weights only if it changed more than the head."""
+    """Train and score a trial. Its weights are saved unless the encoder was frozen."""
     completed = complete_run(run, failures, quiet=True)
     if is_first_rank():
         if not run.settings.freeze:
@@ -78,7 +81,7 @@ def _finish(run: Run, failures: dict[str, str]) -> None:
 
 
 class _Study:
-    """Before any trial runs, it checks each kind, and that the folder holds this comparison."""
+    """A comparison's folder. Making one checks that the trials can run and belong there."""
 
     def __init__(self, folder: Path, design: Design, resume: bool) -> None:
         self._folder, self._design, chosen = folder, design, design.chosen
@@ -127,10 +130,11 @@ class _Study:
         return self._folder / "trials" / self._design.name(trial)
 
     def _kinds(self) -> list[Trial]:
+        """One trial for each method and swept value: that of the first seed."""
         return [trial for trial in self._design.trials() if trial.seed == self._design.seeds[0]]
 
     def _draft(self, trial: Trial) -> tuple[TrainSettings, Classifier, Split]:
-        """The model is for its shape alone: each trial builds its own, from its own seed."""
+        """A trial's settings and split, and a model that serves only to show its shape."""
         source = self._design.sources[trial.value]
         settings = resolve(
             self._design.settings(trial).but(**self._shared), source, self._design.flags
@@ -153,7 +157,7 @@ class _Study:
         return list(filter(None, [own, fingerprint_of_targets(settings)]))
 
     def _framing(self, trial: Trial, settings: TrainSettings, made: Split) -> Choice:
-        """It is chosen once for each split and model, and said whenever it is new."""
+        """Choose the framing once for each split and model, and announce each new choice."""
         key = (trial.value, trial.seed, settings.model)
         if key not in self._framings:
             failures = self._splitters[self._design.sources[trial.value]].failures
@@ -164,6 +168,7 @@ class _Study:
         return self._framings[key]
 
     def _saved(self, plan: Result, resume: bool) -> Result | None:
+        """What the folder records of an earlier start, if any. Another plan is refused."""
         file = self._folder / COMPARISON.sign
         if not file.exists():
             return None
@@ -186,7 +191,7 @@ class _Study:
         return InputError(f"{final_place(self._folder)} compares with {how}")
 
     def _shared_settings(self, saved: Result | None) -> Result:
-        """One architecture for all methods, and one training size for all values."""
+        """Settings that keep the trials comparable: one neck, and one training size."""
         design, chosen, shared = self._design, self._design.chosen, dict(saved or {})
         is_free = chosen.neck is None and design.key != "neck" and not own_neck(chosen.model)
         needy = next((trial for trial in self._kinds() if self._needs_neck(trial)), None)

@@ -29,7 +29,7 @@ from dctvision.workflows.seen import NEW, earlier_uses
 
 
 class Subject(ABC):
-    """Only of a run do we know what it learnt from."""
+    """Something that gives answers. Only a run can also say what it was trained on."""
 
     origin: Origin
     failures: dict[str, str]
@@ -37,10 +37,10 @@ class Subject(ABC):
 
     @abstractmethod
     def answer(self, data: Dataset) -> Outputs:
-        """The outputs' data has the same rows, with a class for every possible answer."""
+        """Classify the data. The result has its rows, and a class for every possible answer."""
 
     def uses(self, data: Dataset) -> Array:
-        """For each image `train` or `val`, if the model has seen it so, and otherwise `NEW`."""
+        """For each image, `train` or `val` if the model saw it there, or else `NEW`."""
         return np.full(len(data), NEW, object)
 
     def splitting(self) -> SplitSettings:
@@ -89,7 +89,7 @@ class RunSubject(Subject):
         return read_json(file).get("val") if file.exists() else None
 
     def shift(self, outputs: Outputs) -> Shift | None:
-        """None if the run's own images have gone."""
+        """NI between the run's own images and these, or None if the run's images are gone."""
         train, val = self._own.split("train"), self._own.subset(self._own.rows_of("val"))
         try:
             train.source.read(0)

@@ -18,11 +18,11 @@ from dctvision.loading.loader import Loader
 _PHRASES = Path(__file__).with_name("phrases.txt")
 _MOST_PICTURES, _PICTURE_PX = 24, 256  # On each side of the comparison.
 _MOST_PHRASES = 3
-_LEAST_T = 4.0  # About 1% over all the phrases.
+_LEAST_T = 4.0  # In standard errors. Some phrase passes it by chance about 1% of the time.
 
 
 class Describer:
-    """Args: `name` is a model that `transformers` can open, on the Hugging Face Hub or on disk."""
+    """Describes slices with the `transformers` model `name`, from the Hub or from disk."""
 
     def __init__(self, name: str, device: torch.device) -> None:
         try:
@@ -50,7 +50,7 @@ class Describer:
         return [self._phrases[number] for number in best if is_sure[number]]
 
     def _fits(self, data: Dataset) -> Tensor:
-        """(picture, phrase): cosine similarity."""
+        """How well each phrase fits each picture, as a cosine similarity: (picture, phrase)."""
         options: Any = {"shard": False, "index": False, "skip_errors": True}
         loader = Loader(data, size=_PICTURE_PX, output="rgb", **options)
         images = [image for batch, _ in loader for image in batch]
@@ -59,7 +59,7 @@ class Describer:
 
     @cached_property
     def _texts(self) -> Tensor:
-        """SigLIP was trained on text padded to its full length, and needs that."""
+        """The phrases' embeddings. SigLIP needs text padded to full length, as in training."""
         length = self._model.config.text_config.max_position_embeddings
         padding = {"padding": "max_length", "max_length": length, "truncation": True}
         return self._embed(

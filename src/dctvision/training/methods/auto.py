@@ -1,4 +1,4 @@
-"""The default without context labels. It corrects for what the training data shows, and says so."""
+"""The default method for data without contexts. It corrects what it finds, and reports it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -50,7 +50,7 @@ class Auto(Method, name="auto"):
         self.register_buffer("kinds", torch.from_numpy(correction.kinds), False)
 
     def prepare(self, features_of: FeaturesOf) -> None:
-        """Large data is judged by a sample, and read whole only if it needs correcting."""
+        """Look for a shortcut. Large data is judged by a sample, and read whole if it has one."""
         settings, sample = self.settings, _sample(self.data.labels, self.settings.seed)
         has_features = settings.freeze or settings.pretrained
         if not has_features or settings.mixup or settings.cutmix or len(sample) < _FEWEST_IMAGES:
@@ -101,7 +101,7 @@ class Auto(Method, name="auto"):
 
 
 def _sample(labels: Array, seed: int) -> Array:
-    """Many images of some classes show more than a few of each."""
+    """The rows to judge by. Many images of some classes show more than a few of each would."""
     rows, classes = np.arange(len(labels)), np.unique(labels)
     if len(classes) > _MOST_CLASSES:
         rows = rows[np.isin(labels, classes[permutation(len(classes), seed)[:_MOST_CLASSES]])]

@@ -16,7 +16,7 @@ _LONGEST_STEP = 8.0  # No weight changes by more than exp of this at once, so no
 
 
 class Balance:
-    """Equation 2 for one batch of (samples, features).
+    """Equation 2 of the NICO paper, for one batch of (samples, features).
 
     Args:
         alpha: The weight of the squared norm of the sample weights.

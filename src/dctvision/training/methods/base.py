@@ -26,22 +26,23 @@ class ForwardPass(NamedTuple):
     """Class numbers or, after mixing, probabilities."""
     contexts: Tensor
     unlabelled_features: Tensor
-    """Of the unlabelled target images. It has no rows in the General setting."""
+    """The features of the --target-images in this batch. It has no rows if there are none."""
     rows: Tensor | None = None
-    """Of the method's `data`."""
+    """Each image's row in the method's `data`."""
 
 
 class Method(nn.Module):
-    """Plain training. `class Other(Method, name="other")` registers a method that differs.
+    """Plain training, and the base of all methods. `class X(Method, name="x")` registers one.
 
-    A run calls `prepare`; then either `solve`, or `forward` and `end_step` in the loop; and last
-    `finish`. Every rank does. State that steps change belongs in buffers, which checkpoints keep.
+    A run calls `prepare`, then either `solve` or the loop's `forward` and `end_step`, and last
+    `finish`. Every rank makes these calls. Whatever changes from step to step belongs in a buffer,
+    so that checkpoints keep it.
     """
 
     needs_groups: ClassVar[bool] = False
     """Whether the loss needs each image's group, which a mixed image does not have."""
     reads_contexts: ClassVar[bool] = True
-    """If not, context labels have no say in the choice of checkpoint either."""
+    """Whether it uses context labels. If not, they do not help to choose the checkpoint either."""
     needs_whole_batch: ClassVar[bool] = False
     """Whether the loss is more than a mean over images, so that micro-batches would change it."""
 
@@ -68,7 +69,7 @@ class Method(nn.Module):
         return False
 
     def prepare(self, features_of: FeaturesOf) -> None:
-        """Look at the training images through the initial weights. A resumed run does so again."""
+        """Study the initial features of the training images. A resumed run does so again."""
 
     def validation(self, val: Dataset | None) -> Dataset | None:
         """The validation data as this method may see it."""

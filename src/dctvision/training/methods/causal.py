@@ -46,8 +46,8 @@ class Cnbb(Method, name="cnbb"):
 class Crlr(Method, name="crlr"):
     """Shen et al. (2018): logistic regression and one weight per image, fitted in turns.
 
-    Ours is multinomial, and keeps the weights on the simplex under CNBB's ridge. Only balancing
-    sees the features as binary, so the result is an ordinary linear head.
+    Ours is multinomial, and its weights sum to 1 and have CNBB's squared penalty. Only the
+    balancing treats the features as binary, so the result is an ordinary linear head.
     """
 
     @staticmethod

@@ -11,7 +11,7 @@ from dctvision.training.methods.base import ForwardPass, Method
 
 
 class Coral(Method, name="coral"):
-    """Contexts are aligned after each class's mean is taken off, or alignment would erase labels.
+    """Aligns the contexts after taking off each class's mean, which keeps the classes apart.
 
     Given target images, the batch as a whole is aligned with those instead.
     """

@@ -1,4 +1,4 @@
-"""What the default method can do about rare classes, contexts, and images that are all alike."""
+"""The corrections that `auto` can make: for rare classes, for contexts, and for too easy data."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -21,7 +21,7 @@ _SIMPLE_PENALTY = 2.0
 
 @dataclass(frozen=True)
 class Correction:
-    """How training departs from ERM. All but `offsets` have one entry for each image."""
+    """How training differs from plain training. All but `offsets` have an entry per image."""
 
     weights: Array
     offsets: Array
@@ -45,7 +45,10 @@ def imbalance_of(sizes: Array) -> float:
 
 
 def for_imbalance(labels: Array, classes: int) -> Correction:
-    """Half by weights and half by logit adjustment, which costs common classes less than either."""
+    """Correct for class sizes, half by weights and half by logit adjustment.
+
+    That costs the common classes less accuracy than either would alone.
+    """
     sizes = np.bincount(labels, minlength=classes)
     strength, sizes = imbalance_of(sizes), np.maximum(sizes, 1)
     half = strength / 2 * np.log(sizes / sizes.max())
@@ -57,8 +60,9 @@ def for_imbalance(labels: Array, classes: int) -> Correction:
 def context_odds(plain: Problem, seed: int, on_step: OnStep) -> tuple[Array, Array]:
     """How much likelier each class is in an image's context than overall, as a logarithm.
 
-    It is the mean over fits with various numbers of contexts: what they agree on stays, and their
-    accidents cancel. Returns a table (kind of image, class), and each image's kind.
+    It is the mean over fits with various numbers of contexts, so that their accidents cancel.
+    Images that share a context in every fit are of one kind. Returns a table (kind, class), and
+    each image's kind.
     """
     points, labels = np.ascontiguousarray(plain.points[:, :-1]), plain.labels
     classes, tables, codes = plain.classes, [], []

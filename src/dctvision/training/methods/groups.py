@@ -22,13 +22,13 @@ _DRO_ROUNDS, _STEPS_IN_ROUND, _PASSES_IN_ROUND = 20, 100, 5
 
 
 def balancing_weights(data: Dataset) -> Array:
-    """For each row. Every class sums to 1, which its contexts share equally."""
+    """A weight for each row. Each class sums to 1, which its contexts share equally."""
     counts = data.counts()
     return 1 / (counts * (counts > 0).sum(1, keepdims=True)).ravel()[data.groups]
 
 
 def importance_of(data: Dataset) -> Array:
-    """Each row's weight in a held-out score: groups count alike, but the tiniest are noise."""
+    """Each row's weight in a held-out score. Groups count alike, but tiny ones a bit less."""
     return 1 / (data.counts().ravel()[data.groups] + _PSEUDO_COUNT)
 
 
@@ -126,7 +126,7 @@ class GroupDro(Balanced, name="groupdro"):
         self.totals.zero_()
 
     def solution(self, rows: Array, plain: Problem, on_step: OnStep) -> tuple[Array, float]:
-        """The same game in long rounds, from the balanced head. Their mean head is the answer."""
+        """Reweight the groups and refit in turns, from the balanced head. Return the mean head."""
         head, penalty = super().solution(rows, plain, on_step)
         _, groups, sizes = np.unique(self.data.groups[rows], False, True, True)
         log_weights, total = np.zeros(len(sizes)), np.zeros_like(head)

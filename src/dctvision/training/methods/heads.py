@@ -18,7 +18,7 @@ from dctvision.training.machine import on_first_rank
 FeaturesOf = Callable[[Dataset], tuple[Array, Dataset]]
 """Gives the head's inputs for the images that can be read, and those images."""
 Solver = Callable[[Problem, OnStep], tuple[Array, float]]
-"""From the unweighted problem, a solution and its penalty."""
+"""Takes the unweighted problem, and returns a solution and its penalty."""
 
 
 def read_features(features_of: FeaturesOf, data: Dataset) -> tuple[Array, Array]:
@@ -34,7 +34,7 @@ def read_features(features_of: FeaturesOf, data: Dataset) -> tuple[Array, Array]
 def solve_head(
     features: Array, labels: Array, classes: int, solver: Solver, units: Array | None = None
 ) -> tuple[Array, Array, float]:
-    """The weight, the bias and the penalty, the same on every rank."""
+    """Return the weight, the bias and the penalty. The first rank solves for all."""
 
     def work() -> tuple[Array, Array, float]:
         basis = Basis.of(features)

@@ -19,7 +19,10 @@ from dctvision.training.methods.heads import FeaturesOf, read_features, set_head
 
 
 def hold_out(data: Dataset, strata: Array, share: float, seed: int) -> tuple[Dataset, Dataset]:
-    """The rows to train on, and `share` of each stratum, which keeps at least one row."""
+    """Divide the data into rows to train on and a `share` of each stratum to hold out.
+
+    Every stratum keeps at least one row for training.
+    """
     sizes = np.bincount(strata)[strata]
     is_held = place_in_group(strata, seed) < np.minimum(np.ceil(share * sizes), sizes - 1)
     return data.subset(~is_held), data.subset(is_held)

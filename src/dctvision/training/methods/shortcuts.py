@@ -23,7 +23,7 @@ from dctvision.training.methods.corrections import (
 
 _FULL_BRIER_GAIN, _FULL_ACCURACY_GAIN, _FULL_Z = 0.07, 0.07, 3.0  # Together they earn full trust.
 _LEAST_TRUST = 0.65
-_STRESS = 1.5  # Averaged odds are milder than true ones, so 1 would not undo the link.
+_STRESS = 1.5  # Averaged odds understate the link of class to context, so they are raised to this.
 _FEWEST_EFFECTIVE = 20  # No image has more than about one part in this many of the trial's score.
 _NEARLY_ALL, _NO_LOSS = 0.97, 0.003
 
@@ -34,7 +34,7 @@ class Verdict(NamedTuple):
     """The share of the correction to apply."""
     plain_accuracy: float
     corrected_accuracy: float
-    """Both on held-out training images. For contexts, images that go against theirs weigh most."""
+    """Both are on held-out training images. For contexts, those in rare groups weigh most."""
 
 
 def judge(plain: Problem, seed: int, on_step: OnStep) -> tuple[Verdict, Correction]:
@@ -54,8 +54,8 @@ def judge(plain: Problem, seed: int, on_step: OnStep) -> tuple[Verdict, Correcti
     tried, *accuracies = try_out(for_contexts(plain, odds, kinds), weights)
     if (trust := trust_in(tried, usual, labels, weights)) >= _LEAST_TRUST:
         return Verdict("contexts", trust, *accuracies), for_contexts(plain, trust * odds, kinds)
-    # With hardly a mistake, there are too few counter-examples to show a shortcut, and too few
-    # wrong labels to fear. Weights can then show no gain, so they need only cost nothing.
+    # A head that makes hardly a mistake leaves too few counter-examples to show a shortcut. Wrong
+    # labels are then rare too, so weights are used as long as they cost nothing.
     if (usual.argmax(1) == labels).mean() >= _NEARLY_ALL:
         unusual = for_unusual_images(plain, seed, on_step)
         _, before, after = try_out(unusual, base.importance[rows])
@@ -65,7 +65,7 @@ def judge(plain: Problem, seed: int, on_step: OnStep) -> tuple[Verdict, Correcti
 
 
 def _capped(weights: Array) -> Array:
-    """They sum to 1."""
+    """Limit each weight, so that no few images decide a score, and make them sum to 1."""
     weights = np.minimum(weights, weights.sum() / _FEWEST_EFFECTIVE)
     return weights / weights.sum()
 
@@ -79,11 +79,11 @@ def correction_for(verdict: Verdict, plain: Problem, seed: int, on_step: OnStep)
 
 
 def trust_in(corrected: Array, usual: Array, labels: Array, weights: Array) -> float:
-    """At most 1, from two heads' held-out logits and weights that stress the rare groups.
+    """How far to trust a correction, up to 1, from the held-out logits with and without it.
 
-    A true shortcut gives a large gain there, and mere kinds of image within a class a small one.
-    Wrong labels look like a context that contradicts the label. They give a gain in the Brier score
-    but none in accuracy, since no head can learn them.
+    `weights` stress the rare groups. A true shortcut gives a large gain there, while harmless kinds
+    of image within a class give a small one. Wrong labels look like a context that contradicts the
+    label. They give a gain in the Brier score but none in accuracy, since no head can learn them.
     """
     gains = brier_losses(usual, labels, weights) - brier_losses(corrected, labels, weights)
     gain = weights @ gains

@@ -56,10 +56,10 @@ class Xrm(GroupDro, name="xrm"):
 def cross_mistakes(
     points: Array, labels: Array, seed: int, on_step: Callable[[], None] = lambda: None
 ) -> Array:
-    """Whether either twin ends by missing each image's label.
+    """Train two heads, the twins, and return whether either misses each image's label.
 
-    Each image trains one twin, and takes the other's answer as its label, the more often the surer
-    that is. Steps are over all images, or over a random batch if there are many.
+    Each image trains one twin. It may take the other twin's answer as its new label, and the surer
+    that answer is, the likelier that is. A step uses all images, or a random batch of many.
     """
     rng, classes = np.random.default_rng(seed % 2**64), max(int(labels.max()) + 1, 2)
     owner, flipped = rng.integers(2, size=len(labels)), labels.copy()
