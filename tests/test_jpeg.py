@@ -4,7 +4,6 @@ import re
 import struct
 
 import cv2
-import jpeglib
 import numpy as np
 import pytest
 from helpers import encode, luma_psnr, picture, pillow_crop, real_data, save, upright
@@ -16,6 +15,7 @@ import dctvision as dv
 
 
 def assert_equals_libjpeg(path):
+    jpeglib = pytest.importorskip("jpeglib", reason="jpeglib has no build for Linux on Arm")
     ours, theirs = dv.read_jpeg(path), jpeglib.read_dct(str(path))
     planes = [plane for plane in (theirs.Y, theirs.Cb, theirs.Cr, theirs.K) if plane is not None]
     assert len(ours.planes) == len(planes)
