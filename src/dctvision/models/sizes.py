@@ -6,8 +6,7 @@ from torch import Tensor
 
 from dctvision.base.errors import InputError
 from dctvision.dct.tiles import TILE_PX, is_tiles
-
-Size = int | tuple[int, int]
+from dctvision.dct.tiles import Size as Size
 
 
 def sides(size: int | Sequence[int]) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from dctvision.base.errors import InputError
 from dctvision.base.files import StrPath
 from dctvision.base.ranks import is_first_rank
 from dctvision.common.arrays import Array
-from dctvision.data.dataset import Dataset
+from dctvision.data.dataset import Dataset, with_optional_labels
 from dctvision.settings.base import flag
 from dctvision.settings.data import DataSettings
 from dctvision.settings.framing import ViewSettings
@@ -75,13 +75,10 @@ def embed(
 
 
 def _open(data: Data, chosen: EmbedSettings) -> Dataset:
-    """Labels go into the manifest if they are plain to see, but features need none."""
-    try:
+    """Features need no labels, but any that can be found go into the manifest."""
+    if DataSettings.part_of(chosen).given_names():
         return open_data(data, chosen)
-    except InputError:
-        if DataSettings.part_of(chosen).chosen() or isinstance(data, Iterator):
-            raise
-        return Dataset(data, "none")
+    return with_optional_labels(data, needs_splits=False)
 
 
 def _feeder(chosen: EmbedSettings, data: Dataset) -> Feeder:
