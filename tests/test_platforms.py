@@ -14,7 +14,7 @@ import torch
 import dctvision as dv
 from dctvision.base import cache as caching
 from dctvision.cli.main import main
-from dctvision.data import cells
+from dctvision.data import typed_paths
 from dctvision.loading import rgb_loader
 from dctvision.sources import files, locations, paths
 
@@ -44,11 +44,11 @@ def test_locations_have_slashes_on_windows(windows_paths, typed, location):
 
 
 def test_a_manifest_may_name_another_drive(windows_paths):
-    assert list(cells.resolve_all("C:/data", ["cat/1.jpg", "D:/2.jpg"])) == [
+    assert list(typed_paths.resolve_all("C:/data", ["cat/1.jpg", "D:/2.jpg"])) == [
         "C:/data/cat/1.jpg",
         "D:/2.jpg",
     ]
-    assert cells.resolve_all("C:/data", ["D:/1.jpg", "D:/2.jpg"]).root == b"D:/"
+    assert typed_paths.resolve_all("C:/data", ["D:/1.jpg", "D:/2.jpg"]).root == b"D:/"
 
 
 def test_a_pattern_may_start_at_a_drive(windows_paths, monkeypatch):
