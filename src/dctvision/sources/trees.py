@@ -48,6 +48,8 @@ class Tree(ABC):
 class Disk(Tree):
     def entries(self, folder: str) -> Entries:
         found = Entries([], {})
+        if os.path.isfile(folder):  # Systems differ in the error that listing a file gives.
+            return found
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
             for entry in entries:
                 if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
