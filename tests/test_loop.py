@@ -28,7 +28,7 @@ from dctvision.training.optimizers import make_optimizer
 from dctvision.training.run import build_model, load_tensors, save_tensors
 from dctvision.training.schedule import Schedule, with_length
 from dctvision.training.selection import is_better_beyond_chance
-from dctvision.training.stages import Stage, stages_of
+from dctvision.training.stages import Stage, glance_size, stages_of
 from dctvision.training.step import Stepper, TrainingBatch
 
 
@@ -71,11 +71,11 @@ def test_stages_cover_every_step_once_and_end_whole(images, epochs, batch_size):
 
 
 def test_more_images_get_fewer_epochs_and_larger_batches():
-    lengths = [with_length(TrainSettings(), 10**power) for power in range(2, 8)]
+    lengths = [with_length(TrainSettings(), 10**power, 1, 9) for power in range(2, 8)]
     epochs, batches = [s.epochs for s in lengths], [s.batch_size for s in lengths]
     assert epochs == sorted(epochs, reverse=True) and batches == sorted(batches)
     assert epochs[4] <= epochs[1] / 2 and batches[4] > batches[1]
-    assert with_length(TrainSettings(epochs=50, batch_size=8), 10**6).chosen() == {
+    assert with_length(TrainSettings(epochs=50, batch_size=8), 10**6, 1, 9).chosen() == {
         "epochs": 50,
         "batch_size": 8,
     }
@@ -83,7 +83,7 @@ def test_more_images_get_fewer_epochs_and_larger_batches():
 
 @given(st.integers(1, 128), st.integers(2, 7))
 def test_the_default_batch_suits_any_number_of_ranks(ranks, power):
-    each, rest = divmod(with_length(TrainSettings(), 10**power, ranks).batch_size, ranks)
+    each, rest = divmod(with_length(TrainSettings(), 10**power, ranks, 9).batch_size, ranks)
     assert 4 <= each <= 64 and not rest
 
 
@@ -94,16 +94,26 @@ def test_the_plain_schedule_has_the_old_defaults():
     assert stages_of(settings, model) == (Stage(),)
 
 
-@pytest.mark.parametrize("name", ["test_vit", "test_resnet"])
-def test_fine_tuning_ends_on_whole_pictures(name):
-    stages = stages_of(*settled(model=name, size=224))
-    assert [(stage.size, stage.patches) for stage in stages] == [(128, 1), (176, 1), (224, 1)]
-    assert stages_of(*settled(model=name, size=96)) == (Stage(),)
+@pytest.mark.parametrize(
+    ("name", "shown", "epochs"),
+    [("test_vit", [(224, 0.5), (224, 1)], 6), ("test_resnet", [(128, 1), (176, 1), (224, 1)], 9)],
+)
+def test_fine_tuning_ends_on_whole_pictures(name, shown, epochs):
+    settings, model = settled(model=name, size=224)
+    assert [(stage.size, stage.patches) for stage in stages_of(settings, model)] == shown
+    assert (settings.epochs, glance_size(settings, model)) == (epochs, 128)
+    settings, model = settled(model=name, size=96)
+    assert (stages_of(settings, model), settings.epochs) == ((Stage(),), 9)
+
+
+def test_a_new_transformer_has_no_attention_to_pick_patches_by():
+    stages = stages_of(*settled(pretrained=False, size=224))
+    assert [(s.size, s.patches) for s in stages] == [(96, 1), (160, 1), (192, 1), (224, 1)]
 
 
 def test_a_transformer_of_one_size_drops_patches_instead():
     settings, model = settled(size=224)
-    model.encoder.size_step_px = 0
+    model.encoder.size_step_px, model.encoder.picks_patches = 0, False
     stages = stages_of(settings, model)
     assert [(stage.size, stage.patches) for stage in stages] == [(224, 0.33), (224, 0.62), (224, 1)]
 
@@ -155,8 +165,10 @@ def test_a_cpu_uses_bf16_only_where_it_pays(monkeypatch, native, dtype):
     assert (Machine("cpu", large).dtype, Machine("cpu", small).dtype) == (dtype, torch.float32)
 
 
-def test_fixed_layers_stay_as_they_are(data):
+@pytest.mark.parametrize(("picks", "stage_number", "fixed"), [(True, 0, 2), (False, -1, 4)])
+def test_fixed_layers_stay_as_they_are(data, picks, stage_number, fixed):
     settings, model = settled(size=128)
+    model.encoder.picks_patches = picks
     stepper = Stepper(model, METHODS["erm"](settings, data), settings, Machine("cpu"))
     labels, moved = torch.tensor([0, 1]), []
     for stage in stages_of(settings, model):
@@ -165,8 +177,8 @@ def test_fixed_layers_stay_as_they_are(data):
         stepper.step(TrainingBatch(torch.rand(2, 3, stage.size, stage.size), labels, labels), 1)
         after = [layer[-1] for layer in model.stages()]
         moved.append([not torch.equal(*pair) for pair in zip(before, after, strict=True)])
-    half = len(moved[0]) // 2
-    assert all(moved[0]) and not any(moved[-1][:half]) and all(moved[-1][half + 1 :])
+    assert moved.pop(stage_number) == [False] * fixed + [True] * (7 - fixed)
+    assert moved and all(map(all, moved))
 
 
 def test_learning_rates_fall_towards_the_input():
@@ -357,7 +369,7 @@ def test_only_long_runs_on_a_gpu_compile_unasked():
     gpu.device = torch.device("cuda")
 
     def choice(machine, images, **options):
-        settings = TrainSettings(epochs=3, **options)
+        settings = TrainSettings(epochs=3, batch_size=32, **options)
         return compiling(settings, machine, Schedule.of(settings, images, 1))
 
     assert [choice(gpu, 10**3), choice(gpu, 10**6)] == ["no", "if possible"]

@@ -23,7 +23,7 @@ def tokens_seen(model, batch):
 @pytest.mark.parametrize(
     ("name", "options", "prefix"),
     [
-        ("test_vit", {}, 1),
+        ("test_vit", {"global_pool": "avg"}, 1),
         ("deit_tiny_distilled_patch16_224", SHALLOW, 2),
         ("eva02_tiny_patch14_224", SHALLOW, 1),
         ("jpeg_ti", {}, 0),
@@ -45,6 +45,27 @@ def test_kept_patches_are_each_images_own_choice_and_keep_their_positions(name, 
     torch.manual_seed(0)
     assert torch.equal(tokens_seen(model, twins), kept)
     assert torch.equal(tokens_seen(model.eval(), twins)[0], whole)
+
+
+@pytest.mark.parametrize("options", [{}, {"reg_tokens": 2, "qk_norm": True}], ids=str)
+@torch.no_grad()
+def test_a_class_token_keeps_the_patches_that_it_attends_to(options):
+    torch.manual_seed(0)
+    model, batch, seen = dv.create_model("test_vit", size=96, **options), tiles(96), {}
+    backbone = model.encoder.backbone
+    block, prefix = backbone.blocks[1], backbone.num_prefix_tokens
+    block.attn.qkv.weight.normal_(std=0.2)
+    block.attn.fused_attn = False
+    block.register_forward_pre_hook(lambda _, inputs: seen.update(tokens=inputs[0]))
+    block.attn.attn_drop.register_forward_hook(lambda *call: seen.update(attention=call[-1]))
+    logits, whole = model(batch), dict(seen)
+    weights = whole["attention"][:, :, 0, prefix:]
+    wanted = (weights / weights.sum(-1, keepdim=True)).mean(1).topk(9).indices + prefix
+    model.keep_patches(0.25)
+    model(batch)
+    for tokens, all_tokens, places in zip(seen["tokens"], whole["tokens"], wanted, strict=True):
+        assert torch.equal(tokens, all_tokens[[*range(prefix), *places.tolist()]])
+    torch.testing.assert_close(model.eval()(batch), logits)
 
 
 @pytest.mark.parametrize(

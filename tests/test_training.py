@@ -26,16 +26,19 @@ VARIANTS = [
     {"method": "groupdro+average", "model": "test_resnet"},
     {"method": "coral", "target_images": "test"},
     {"method": "cnbb", "freeze": True},
-    {"method": "auto", "model": "published", "pretrained": True, "size": 144, "epochs": 4},
+    {"method": "auto", "model": "token", "pretrained": True, "size": 144, "epochs": 4},
+    {"method": "erm", "model": "avg", "pretrained": True, "size": 144},
     {"method": "erm", "mixup": 0.2, "cutmix": 1, "micro_batch": 8},
     {"method": "erm", "pipeline": "rgb", "threads": 1},
 ]
 
 
 def complete(variant, folder):
-    """A pretrained model goes through every stage of fine-tuning."""
-    if variant.get("model") == "published":
-        timm.models.save_for_hf(timm.create_model("test_vit"), folder / "published")
+    """A pretrained model goes through every stage of fine-tuning, which its pooling decides."""
+    if variant.get("pretrained"):
+        pooling = {"global_pool": variant["model"]}
+        model = timm.create_model("test_vit", **pooling)
+        timm.models.save_for_hf(model, folder / "published", model_args=pooling)
         variant = variant | {"model": f"local-dir:{folder / 'published'}"}
     return QUICK | variant
 

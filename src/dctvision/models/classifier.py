@@ -65,9 +65,10 @@ class Classifier(nn.Module):
         return self.encoder.drops_patches
 
     def keep_patches(self, share: float) -> None:
-        """In training mode, see only this share of the patches, drawn afresh for each image.
+        """In training mode, work on only this share of each image's patches.
 
-        They are dropped after their position codes are added, so each still knows where it was.
+        A ViT with a class token shows all patches to the first quarter of its blocks, and then
+        keeps those that the token attends to most. Other models draw them at random.
         """
         if not 0 < share <= 1:
             raise InputError(f"The share of patches is {share}; it must be above 0 and at most 1.")

@@ -10,7 +10,9 @@ class Encoder(nn.Module):
     """From images to features. This base class changes nothing, and allows no savings."""
 
     drops_patches = False
-    """Whether it can be trained on a random share of its patches."""
+    """Whether it can be trained on a share of its patches."""
+    picks_patches = False
+    """Whether that share is chosen by attention, part of the way through, rather than at random."""
     size_step_px = 0
     """It can be trained on smaller pictures whose sides are multiples of this; 0 if on none."""
     least_px = 32

@@ -1,4 +1,4 @@
-"""How timm's models can do less work: on fewer patches, on smaller pictures, or at the end."""
+"""How timm's models can do less work: on a random share of patches, or on smaller pictures."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ from timm.models.eva import Eva
 from timm.models.resnet import ResNet
 from timm.models.swin_transformer import SwinTransformer, SwinTransformerBlock
 from timm.models.swin_transformer_v2 import SwinTransformerV2, SwinTransformerV2Block
-from timm.models.vision_transformer import Block, VisionTransformer
-from torch import Tensor, nn
+from timm.models.vision_transformer import VisionTransformer
+from torch import nn
 
 from dctvision.dct.tiles import TILE_PX
 
@@ -66,17 +66,3 @@ def allow_other_sizes(model: nn.Module, allow: bool) -> None:
     if isinstance(model, VisionTransformer | Eva):
         model.dynamic_img_size, model.patch_embed.flatten = allow, not allow
         model.patch_embed.output_fmt = Format.NHWC if allow else Format.NCHW
-
-
-def run(model: Any, images: Tensor) -> Tensor:
-    """`model(images)`, less the last block's MLP on the tokens that a ViT's head never reads."""
-    is_plain = type(model) is VisionTransformer and type(model.blocks[-1]) is Block
-    if not is_plain or model.global_pool != "token" or model.grad_checkpointing:
-        return model(images)
-    tokens = model.norm_pre(model.patch_drop(model._pos_embed(model.patch_embed(images))))
-    *blocks, last = model.blocks
-    for block in blocks:
-        tokens = block(tokens)
-    token = tokens[:, :1] + last.drop_path1(last.ls1(last.attn(last.norm1(tokens))[:, :1]))
-    token = token + last.drop_path2(last.ls2(last.mlp(last.norm2(token))))
-    return model.forward_head(model.norm(token))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dctvision.dct.tiles import is_tiles
-from dctvision.models import savings
+from dctvision.models import class_token, savings
 from dctvision.models.conversion import fold, is_folded, normalization
 from dctvision.models.encoder import Encoder
 from dctvision.models.sizes import (
@@ -52,6 +52,7 @@ class TimmEncoder(Encoder):
             embedding.set_input_size(self.size)
             arguments |= {"img_size": self.size} if "img_size" in arguments else {}
         self.drops_patches = savings.drops_patches(backbone)
+        self.picks_patches, self._patches = class_token.reads_class_token(backbone), 1.0
         self.size_step_px, self.least_px = savings.smaller_sizes(backbone)
         self.train()
 
@@ -68,7 +69,11 @@ class TimmEncoder(Encoder):
             images = self.normalized(images)
         if wanted != given:
             images = functional.interpolate(images, wanted, mode="bilinear", antialias=True)
-        return savings.run(self.backbone, images)
+        if not self.picks_patches or self.backbone.grad_checkpointing:
+            return self.backbone(images)
+        return class_token.run(
+            self.backbone, images, self._patches if self.backbone.training else 1
+        )
 
     def _size_to_use(self, given: tuple[int, int]) -> tuple[int, int]:
         """Tiles come in multiples of 16 pixels, which the backbone's size need not be."""
@@ -84,7 +89,9 @@ class TimmEncoder(Encoder):
         return size[0] - size[0] % self.patch_px[0], size[1] - size[1] % self.patch_px[1]
 
     def keep_patches(self, share: float) -> None:
-        savings.keep_patches(self.backbone, share)
+        self._patches = share
+        if not self.picks_patches:
+            savings.keep_patches(self.backbone, share)
 
     def prefers_pixels(self, device: torch.device) -> bool:
         return not is_folded(self.backbone) or self.backbone.patch_embed.prefers_pixels(device)

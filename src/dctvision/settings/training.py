@@ -16,7 +16,7 @@ _LIGHT_VIEW = {"augment": ["light"], "min_area": 0.35}
 _BY_REGIME: dict[str, dict[str, Any]] = {
     "solved": _FIXED_VIEW,
     "frozen": {"epochs": 60, "batch_size": 64, "lr": 1e-2, **_FIXED_VIEW},
-    "fine-tuning": {"lr": 2e-4, **_LIGHT_VIEW},  # training/defaults.py fits the rest to the data.
+    "fine-tuning": {"lr": 2e-4, **_LIGHT_VIEW},  # training/defaults.py fills in the rest.
     "plain fine-tuning": {"epochs": 10, "batch_size": 32, "lr": 1e-4, **_LIGHT_VIEW},
     "scratch": {
         "epochs": 100,
@@ -107,10 +107,11 @@ class LoopSettings(Settings):
     heading: ClassVar[str] = "Training"
 
     schedule: Literal["progressive", "plain"] | None = None
-    """By default progressive: small pictures first, and whole ones last. plain shows
-    whole pictures throughout."""
+    """By default progressive: fewer patches or smaller pictures first, and whole pictures last.
+    plain shows whole pictures throughout."""
     epochs: Count | None = None
-    """By default 9 to fine-tune on a few thousand images, fewer on more, and 100 from scratch."""
+    """By default 6 to fine-tune a ViT and 9 for other models, fewer on large data, and 100 from
+    scratch."""
     max_steps: Count | None = None
     """End the schedule after this many steps, if that is sooner."""
     batch_size: Count | None = None
@@ -121,9 +122,9 @@ class LoopSettings(Settings):
     lr: Positive | None = None
     """The peak learning rate. By default 2e-4 to fine-tune, and 1e-3 from scratch."""
     head_lr: Positive | None = None
-    """The peak rate of the new layers. By default 10 times lr to fine-tune, and otherwise lr."""
+    """The peak rate of the new layers. By default lr, or 5 to 10 times that to fine-tune."""
     layer_decay: Annotated[float, Field(gt=0, le=1)] | None = None
-    """Each layer's learning rate over the next one's. By default 0.85 to fine-tune 12 layers."""
+    """Each layer's learning rate over the next one's. By default 0.85 to 0.95 to fine-tune."""
     weight_decay: Weight = 0.05
     """The weight decay, as PyTorch defines it. It applies to weight matrices only."""
     warmup: Weight = 0.1
@@ -155,9 +156,10 @@ class TrainSettings(
         regime = self._regime(pretrained)
         defaults = dict(_BY_REGIME[regime], pretrained=pretrained)
         if regime != "solved":
-            lr = self.lr or defaults["lr"]
-            defaults["head_lr"] = 10 * lr if regime.endswith("fine-tuning") else lr
             defaults["schedule"] = "plain" if self.freeze else "progressive"
+        if regime not in ("solved", "fine-tuning"):
+            lr = self.lr or defaults["lr"]
+            defaults["head_lr"] = 10 * lr if regime == "plain fine-tuning" else lr
         return self.filled(**defaults)
 
     def filled(self, **defaults: Any) -> Self:

@@ -1,5 +1,7 @@
 """The defaults that depend on the model and on the amount of data."""
 
+from typing import NamedTuple
+
 from dctvision.base.errors import InputError
 from dctvision.base.ranks import world_size
 from dctvision.models.classifier import Classifier
@@ -8,8 +10,20 @@ from dctvision.settings.training import TrainSettings
 from dctvision.training.batch_norms import check_batch_norms
 from dctvision.training.machine import Machine
 from dctvision.training.schedule import Schedule, with_length
+from dctvision.training.stages import picks_patches
 
-_FIRST_LAYERS_RATE = 0.85**12  # As a share of the last layer's, however deep the model.
+
+class _Recipe(NamedTuple):
+    """How to fine-tune progressively on a few thousand images."""
+
+    epochs: int
+    head_rate: float
+    """As a multiple of the last layer's learning rate."""
+    first_rate: float
+    """Of the first layer, likewise, however deep the model."""
+
+
+_PICKING, _SHRINKING = _Recipe(6, 5, 0.95**12), _Recipe(9, 10, 0.85**12)
 _LEAST_MIXED_PARAMETERS = 1_000_000  # On a CPU, smaller models spend on casts what bf16 saves.
 
 
@@ -24,13 +38,19 @@ def settle(settings: TrainSettings, model: Classifier, images: int) -> TrainSett
         _check_frozen(settings)
     if settings.solves_head:
         return settings
-    settings = with_length(settings, images, world_size())
+    if settings.is_progressive and settings.pretrained:
+        settings = _with_recipe(settings, model, images)
     each = Schedule.of(settings, images, world_size()).batch_size // world_size()
     check_batch_norms(model, settings, each)
-    if settings.is_progressive and settings.pretrained:
-        layers = max(len(model.stages()) - 1, 1)
-        settings = settings.filled(layer_decay=round(_FIRST_LAYERS_RATE ** (1 / layers), 3))
     return settings
+
+
+def _with_recipe(settings: TrainSettings, model: Classifier, images: int) -> TrainSettings:
+    assert settings.lr
+    recipe = _PICKING if picks_patches(settings, model) else _SHRINKING
+    decay = round(recipe.first_rate ** (1 / max(len(model.stages()) - 1, 1)), 3)
+    settings = settings.filled(head_lr=recipe.head_rate * settings.lr, layer_decay=decay)
+    return with_length(settings, images, world_size(), recipe.epochs)
 
 
 def _with_feeding(settings: TrainSettings, model: Classifier) -> TrainSettings:

@@ -8,7 +8,7 @@ from dctvision.base.errors import InputError
 from dctvision.settings.training import TrainSettings
 from dctvision.training.stages import Stage
 
-_EPOCHS, _BATCH_SIZE = 9, 16  # Of progressive fine-tuning, on the usual amount of data.
+_BATCH_SIZE = 16  # Of progressive fine-tuning, on the usual amount of data.
 _USUAL_IMAGES = (800, 4000)
 # A batch doubles, up to a limit, while a run has more than so many steps. 20,000 steps of 512 are
 # what Kolesnikov et al. (2020) give their largest tasks.
@@ -16,14 +16,16 @@ _GROWTH = ((2_000, 32), (20_000, 512))
 _PER_RANK = (4, 64)  # Enough for batch norm, and few enough for a small GPU's memory.
 
 
-def with_length(settings: TrainSettings, images: int, ranks: int = 1) -> TrainSettings:
+def with_length(
+    settings: TrainSettings, images: int, ranks: int, usual_epochs: int
+) -> TrainSettings:
     """Fill in the epochs and the batch size, where they are left to the size of the data.
 
     Few images need more epochs to make enough steps, and many need fewer.
     """
     few, many = _USUAL_IMAGES
     factor = min(math.sqrt(few / images), 2) if images < few else min((many / images) ** 0.15, 1)
-    epochs, batch_size = max(round(_EPOCHS * factor), 1), _BATCH_SIZE
+    epochs, batch_size = max(round(usual_epochs * factor), 1), _BATCH_SIZE
     for most_steps, limit in _GROWTH:
         while epochs * images / batch_size > most_steps and batch_size < limit:
             batch_size *= 2
@@ -46,7 +48,6 @@ class Schedule:
     def of(
         settings: TrainSettings, images: int, ranks: int, stages: tuple[Stage, ...] = (Stage(),)
     ) -> "Schedule":
-        settings = with_length(settings, images, ranks)
         assert settings.batch_size and settings.epochs
         if settings.batch_size % ranks:
             raise InputError(

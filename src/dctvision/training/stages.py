@@ -1,4 +1,4 @@
-"""The stages of a progressive schedule, in which pictures start cheap and end whole."""
+"""The stages of a progressive schedule, in which images start cheap and end whole."""
 
 import math
 from dataclasses import dataclass
@@ -19,6 +19,9 @@ class _Wish(NamedTuple):
     """The share of the layers, from the input on, that no longer learn."""
 
 
+# Whole pictures keep the fine detail that tells similar classes apart. The first layers stay fixed
+# while patches are dropped after them, since they would otherwise take half of the time.
+_PICKING = (_Wish(0.88, math.sqrt(0.5), fixed=0.3), _Wish(1, 1))
 _FINE_TUNING = (_Wish(1 / 3, 128 / 224), _Wish(2 / 3, 176 / 224), _Wish(1, 1, fixed=0.52))
 # EfficientTrain++ (Wang et al., 2024) spends a fifth of its compute at each of 96, 192 and 224
 # pixels, and two fifths at 160. The strength of augmentation rises with the compute spent.
@@ -50,21 +53,42 @@ class Stage:
 
 def stages_of(settings: TrainSettings, model: Classifier) -> tuple[Stage, ...]:
     """A model whose pictures are small already has one stage."""
-    least_px = _LEAST_PRETRAINED_PX if settings.pretrained else _LEAST_PX
-    least = least_px / min(sides(model.pixel_size))
+    least = _least_scale(settings, model)
     if not settings.is_progressive or least >= 1:
         return (Stage(),)
-    wishes = _FINE_TUNING if settings.pretrained else _FROM_SCRATCH
-    stages = tuple(_fit(wish, model, least, settings.input_form == "pixels") for wish in wishes)
+    picks = picks_patches(settings, model)
+    wishes = _PICKING if picks else _FINE_TUNING if settings.pretrained else _FROM_SCRATCH
+    pixels = settings.input_form == "pixels"
+    stages = tuple(_fit(wish, model, least, pixels, picks) for wish in wishes)
     return stages if any(stage.cost < 1 for stage in stages) else (Stage(),)
 
 
-def _fit(wish: _Wish, model: Classifier, least: float, pixels: bool) -> Stage:
-    """Dropping patches costs more accuracy than shrinking, so it serves where shrinking cannot."""
+def picks_patches(settings: TrainSettings, model: Classifier) -> bool:
+    """Whether the run saves work by the model's own attention, which a new model does not have."""
+    is_tuned = settings.is_progressive and bool(settings.pretrained)
+    return is_tuned and model.encoder.picks_patches and _least_scale(settings, model) < 1
+
+
+def glance_size(settings: TrainSettings, model: Classifier) -> Size | None:
+    """The size at which a method looks at the training images before the first step."""
+    if not picks_patches(settings, model):
+        return stages_of(settings, model)[0].size
+    scale = max(_FINE_TUNING[0].scale, _least_scale(settings, model))
+    return model.scaled_size(scale, settings.input_form == "pixels")
+
+
+def _least_scale(settings: TrainSettings, model: Classifier) -> float:
+    least_px = _LEAST_PRETRAINED_PX if settings.pretrained else _LEAST_PX
+    return least_px / min(sides(model.pixel_size))
+
+
+def _fit(wish: _Wish, model: Classifier, least: float, pixels: bool, picks: bool) -> Stage:
+    """Dropping patches at random costs more accuracy than shrinking, so it is the last resort."""
     scale = max(wish.scale, least)
-    size, whole = model.scaled_size(scale, pixels), sides(model.scaled_size(1, pixels))
-    area = math.prod(sides(size)) / math.prod(whole)
-    patches = round(scale**2, 2) if model.drops_patches and not model.resizes else 1
+    drops = picks or (model.drops_patches and not model.resizes)
+    size, whole = (model.scaled_size(each, pixels) for each in (1 if drops else scale, 1))
+    area = math.prod(sides(size)) / math.prod(sides(whole))
+    patches = round(scale**2, 2) if drops else 1
     fixed = round(wish.fixed * len(model.stages()))
-    cost = area * patches * (1 - _BACKWARD_SHARE * wish.fixed)
+    cost = area * (wish.fixed * (1 - _BACKWARD_SHARE) + (1 - wish.fixed) * patches)
     return Stage(wish.until, size, patches, wish.strength, fixed, cost)

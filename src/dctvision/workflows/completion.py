@@ -21,7 +21,7 @@ from dctvision.training.methods import find_method
 from dctvision.training.methods.base import Method
 from dctvision.training.run import RESUME, Run, build_model
 from dctvision.training.selection import SELECTION_RULE
-from dctvision.training.stages import stages_of
+from dctvision.training.stages import glance_size
 from dctvision.workflows.common import Result
 from dctvision.workflows.scoring import score_run
 
@@ -93,7 +93,7 @@ def _learn(run: Run, feeder: Feeder, splits: dict[str, Dataset], quiet: bool) ->
     if settings.freeze:
         method.prepare(features_of)
     else:
-        glance = feeder.frozen(stages_of(settings, feeder.model)[0].size)
+        glance = feeder.frozen(glance_size(settings, feeder.model))
         method.prepare(partial(_features_of, glance))
     if settings.solves_head:
         method.solve(head, features_of)
