@@ -24,11 +24,11 @@ from PIL import Image
 from race import Course, race
 
 import dctvision as dv
-from dctvision.settings.training import DEFAULT_MODEL
+from dctvision.settings.training import DEFAULT_MODEL, TrainSettings
 from dctvision.training.acceleration import compiled
+from dctvision.training.stages import stages_of
 
 MODELS = ["vit_tiny_patch16_224", "vit_small_patch16_224"]
-PATCHES = 0.5  # The share that is kept, where patches are dropped.
 COMMANDS = ["dctvision", "dctvision --schedule plain"]
 
 
@@ -106,7 +106,10 @@ def measure(sources, names, seconds, compile):
             runs["DALI"] = (sources.dali(train), theirs, 2)
         if train:
             model = dv.create_model(name)
-            model.keep_patches(PATCHES)
+            first = stages_of(TrainSettings(schedule="progressive", pretrained=True), model)[0]
+            model.keep_patches(first.patches)
+            for parameter in itertools.chain(*model.stages()[: first.fixed_layers]):
+                parameter.requires_grad_(False)
             thinned, resident = stepper(model, True, device, compile), next(sources.ours(True))
             runs["model alone, patches dropped"] = (itertools.repeat(resident), thinned, 2)
             runs["dctvision, patches dropped"] = (sources.ours(True), thinned, 2)

@@ -7,6 +7,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import timm
 import torch
 from helpers import QUICK, TINY, make_tree, save
 from hypothesis import given
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 from scipy.stats import binomtest
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import FlopCounterMode
 
 import dctvision as dv
 from dctvision.loading.batches import BaseLoader
@@ -104,6 +106,47 @@ def test_fine_tuning_ends_on_whole_pictures(name, shown, epochs):
     assert (settings.epochs, glance_size(settings, model)) == (epochs, 128)
     settings, model = settled(model=name, size=96)
     assert (stages_of(settings, model), settings.epochs) == ((Stage(),), 9)
+
+
+@pytest.mark.parametrize(("size", "tokens"), [((160, 160), [51, 101]), ((128, 192), [75, 97])])
+def test_a_run_works_on_fewer_patches_and_then_on_all(tree, tmp_path, monkeypatch, size, tokens):
+    shape = {"img_size": size, "depth": 2}
+    published = timm.create_model("test_vit", **shape)
+    timm.models.save_for_hf(published, tmp_path / "published", model_args=shape)
+    seen, forward = [], timm.layers.Attention.forward
+
+    def counted(self, tokens, **options):
+        seen.extend([tokens.shape[1]] * self.training)
+        return forward(self, tokens, **options)
+
+    monkeypatch.setattr(timm.layers.Attention, "forward", counted)
+    options = {"model": str(tmp_path / "published"), "layout": "class/context", "method": "erm"}
+    dv.train(tree, tmp_path / "run", **options, device="cpu", batch_size=2, max_steps=10)
+    assert seen[::2] == [tokens[0]] * 8 + [tokens[1]] * 2
+    with pytest.raises(dv.InputError, match="export it first"):
+        dv.train(tree, tmp_path / "again", **options | {"model": str(tmp_path / "run")})
+
+
+def test_a_stage_costs_about_what_it_computes(data):
+    settings, model = settled(model="vit_tiny_patch16_224", precision="fp32")
+    stepper, work = Stepper(model, METHODS["erm"](settings, data), settings, Machine("cpu")), []
+    stages, label = stages_of(settings, model), torch.tensor([0])
+    for stage in stages:
+        stepper.enter(stage)
+        with FlopCounterMode(display=False) as counter:
+            stepper.step(TrainingBatch(torch.rand(1, 3, 224, 224), label, label), 1)
+        work.append(counter.get_total_flops())
+    assert stages[0].cost == pytest.approx(work[0] / work[1], rel=0.1)
+
+
+@pytest.mark.parametrize(("size", "rate"), [(0.06, 2e-4), (0.015, 2e-5)])
+def test_small_weights_get_a_lower_rate_and_the_head_does_not(size, rate):
+    settings = TrainSettings(model="test_vit", device="cpu").with_defaults(True)
+    model = build_model(settings, list("abc"), pretrained=False)
+    for parameter in model.parameters():
+        torch.nn.init.constant_(parameter, size)
+    chosen, given = (settle(settings.but(lr=lr), model, 1000) for lr in (None, 1))
+    assert (chosen.lr, chosen.head_lr, given.lr, given.head_lr) == (rate, 1e-3, 1, 5)
 
 
 def test_a_new_transformer_has_no_attention_to_pick_patches_by():

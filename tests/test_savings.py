@@ -26,6 +26,7 @@ def tokens_seen(model, batch):
         ("test_vit", {"global_pool": "avg"}, 1),
         ("deit_tiny_distilled_patch16_224", SHALLOW, 2),
         ("eva02_tiny_patch14_224", SHALLOW, 1),
+        ("test_vit", {"attn_layer": "diff"}, 1),
         ("jpeg_ti", {}, 0),
     ],
 )
@@ -66,6 +67,25 @@ def test_a_class_token_keeps_the_patches_that_it_attends_to(options):
     for tokens, all_tokens, places in zip(seen["tokens"], whole["tokens"], wanted, strict=True):
         assert torch.equal(tokens, all_tokens[[*range(prefix), *places.tolist()]])
     torch.testing.assert_close(model.eval()(batch), logits)
+
+
+def test_picked_patches_pass_gradients_back_with_checkpointing_too():
+    model, gradients = dv.create_model("test_vit", size=96, drop_path_rate=0), []
+    model.keep_patches(0.25)
+    for enable in (False, True):
+        model.encoder.backbone.set_grad_checkpointing(enable)
+        loss = model(tiles(96)).square().sum()
+        gradients += torch.autograd.grad(loss, model.encoder.backbone.pos_embed)
+    torch.testing.assert_close(*gradients)
+    model.keep_patches(1)
+    (whole,) = torch.autograd.grad(
+        model(tiles(96)).square().sum(), model.encoder.backbone.pos_embed
+    )
+    assert not torch.allclose(whole, gradients[1], atol=1e-3)
+    first = dv.create_model("test_vit", size=96, depth=2)  # It picks before its first block.
+    first.keep_patches(0.25)
+    first(tiles(96, 1)).square().sum().backward()
+    assert first.encoder.backbone.pos_embed.grad[0].any(1).sum() == 1 + 9
 
 
 @pytest.mark.parametrize(

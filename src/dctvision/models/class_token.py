@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from timm.layers import Attention
+from timm.models import checkpoint
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor
 
@@ -31,7 +32,10 @@ def run(model: Any, images: Tensor, share: float = 1) -> Tensor:
     for number, block in enumerate(model.blocks):
         if share < 1 and number == int(_SEES_ALL * len(model.blocks)):
             tokens = _most_attended(block, tokens, model.num_prefix_tokens, share)
-        tokens = block(tokens) if number + 1 < len(model.blocks) else _first_token(block, tokens)
+        if number + 1 == len(model.blocks):
+            tokens = _first_token(block, tokens)
+        else:
+            tokens = checkpoint(block, tokens) if model.grad_checkpointing else block(tokens)
     return model.forward_head(model.norm(tokens))
 
 

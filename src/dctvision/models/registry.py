@@ -88,6 +88,11 @@ def resolve_name(name: str, pretrained: bool) -> str:
     except RuntimeError:
         if name.startswith(LOCAL) or Path(name, CONFIG).is_file():
             return LOCAL + str(Path(name.removeprefix(LOCAL)).resolve())
+        if Path(name).is_dir():
+            raise InputError(
+                f"The folder {name} has no {CONFIG}, so it is not a timm model. To start from a"
+                " run, export it first: dctvision export RUN --out FOLDER"
+            ) from None
         raise unknown("model", name, [*OWN_MODELS, *timm.list_pretrained()]) from None
     return f"{name}.{tag}" if tag and "." not in name else name
 

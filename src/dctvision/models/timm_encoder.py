@@ -52,7 +52,8 @@ class TimmEncoder(Encoder):
             embedding.set_input_size(self.size)
             arguments |= {"img_size": self.size} if "img_size" in arguments else {}
         self.drops_patches = savings.drops_patches(backbone)
-        self.picks_patches, self._patches = class_token.reads_class_token(backbone), 1.0
+        self.picks_patches = has_patches and class_token.reads_class_token(backbone)
+        self._patches = 1.0
         self.size_step_px, self.least_px = savings.smaller_sizes(backbone)
         self.train()
 
@@ -69,7 +70,7 @@ class TimmEncoder(Encoder):
             images = self.normalized(images)
         if wanted != given:
             images = functional.interpolate(images, wanted, mode="bilinear", antialias=True)
-        if not self.picks_patches or self.backbone.grad_checkpointing:
+        if not self.picks_patches:
             return self.backbone(images)
         return class_token.run(
             self.backbone, images, self._patches if self.backbone.training else 1
@@ -99,5 +100,8 @@ class TimmEncoder(Encoder):
     def stages(self) -> list[list[nn.Parameter]]:
         if not hasattr(self.backbone, "group_matcher"):
             return [list(self.backbone.parameters())]
-        groups = group_parameters(self.backbone, self.backbone.group_matcher(), return_values=True)
+        matcher = self.backbone.group_matcher()
+        if self.picks_patches:  # Older releases of timm put these with the last layer.
+            matcher["stem"] += "|reg_token|norm_pre"
+        groups = group_parameters(self.backbone, matcher, return_values=True)
         return [groups[number] for number in sorted(groups)]

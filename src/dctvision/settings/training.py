@@ -16,7 +16,7 @@ _LIGHT_VIEW = {"augment": ["light"], "min_area": 0.35}
 _BY_REGIME: dict[str, dict[str, Any]] = {
     "solved": _FIXED_VIEW,
     "frozen": {"epochs": 60, "batch_size": 64, "lr": 1e-2, **_FIXED_VIEW},
-    "fine-tuning": {"lr": 2e-4, **_LIGHT_VIEW},  # training/defaults.py fills in the rest.
+    "fine-tuning": _LIGHT_VIEW,  # training/defaults.py fills in the rest.
     "plain fine-tuning": {"epochs": 10, "batch_size": 32, "lr": 1e-4, **_LIGHT_VIEW},
     "scratch": {
         "epochs": 100,
@@ -120,11 +120,11 @@ class LoopSettings(Settings):
     optimizer: Literal["adamw", "sgd"] = "adamw"
     """AdamW, or SGD with a momentum of 0.9."""
     lr: Positive | None = None
-    """The peak learning rate. By default 2e-4 to fine-tune, and 1e-3 from scratch."""
+    """The peak learning rate. By default at most 2e-4 to fine-tune, and 1e-3 from scratch."""
     head_lr: Positive | None = None
-    """The peak rate of the new layers. By default lr, or 5 to 10 times that to fine-tune."""
+    """The peak rate of the new layers. By default lr, and more than that to fine-tune."""
     layer_decay: Annotated[float, Field(gt=0, le=1)] | None = None
-    """Each layer's learning rate over the next one's. By default 0.85 to 0.95 to fine-tune."""
+    """Each layer's learning rate over the next one's. Fine-tuning suits it to the model."""
     weight_decay: Weight = 0.05
     """The weight decay, as PyTorch defines it. It applies to weight matrices only."""
     warmup: Weight = 0.1

@@ -1,5 +1,6 @@
 """The defaults that depend on the model and on the amount of data."""
 
+import statistics
 from typing import NamedTuple
 
 from dctvision.base.errors import InputError
@@ -18,11 +19,12 @@ class _Recipe(NamedTuple):
 
     epochs: int
     head_rate: float
-    """As a multiple of the last layer's learning rate."""
+    """As a multiple of `--lr`, or of the usual rate."""
     first_rate: float
-    """Of the first layer, likewise, however deep the model."""
+    """Of the first layer, as a share of the last layer's, however deep the model."""
 
 
+_RATE, _USUAL_WEIGHT = 2e-4, 0.05  # The rate suits transformers whose weights are of this size.
 _PICKING, _SHRINKING = _Recipe(6, 5, 0.95**12), _Recipe(9, 10, 0.85**12)
 _LEAST_MIXED_PARAMETERS = 1_000_000  # On a CPU, smaller models spend on casts what bf16 saves.
 
@@ -46,11 +48,20 @@ def settle(settings: TrainSettings, model: Classifier, images: int) -> TrainSett
 
 
 def _with_recipe(settings: TrainSettings, model: Classifier, images: int) -> TrainSettings:
-    assert settings.lr
     recipe = _PICKING if picks_patches(settings, model) else _SHRINKING
     decay = round(recipe.first_rate ** (1 / max(len(model.stages()) - 1, 1)), 3)
-    settings = settings.filled(head_lr=recipe.head_rate * settings.lr, layer_decay=decay)
+    settings = settings.filled(head_lr=recipe.head_rate * (settings.lr or _RATE))
+    settings = settings.filled(lr=_rate_for(model), layer_decay=decay)
     return with_length(settings, images, world_size(), recipe.epochs)
+
+
+def _rate_for(model: Classifier) -> float:
+    """AdamW's steps do not shrink with the weights, so small ones, like DINOv2's, need less."""
+    matrices = [each.detach() for each in model.encoder.parameters() if each.ndim == 2]
+    if model.convolutional or not matrices:
+        return _RATE
+    size = statistics.median(float(each.square().mean().sqrt()) for each in matrices)
+    return float(f"{_RATE * min(size / _USUAL_WEIGHT, 1) ** 2:.0e}")
 
 
 def _with_feeding(settings: TrainSettings, model: Classifier) -> TrainSettings:

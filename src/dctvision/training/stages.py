@@ -21,7 +21,7 @@ class _Wish(NamedTuple):
 
 # Whole pictures keep the fine detail that tells similar classes apart. The first layers stay fixed
 # while patches are dropped after them, since they would otherwise take half of the time.
-_PICKING = (_Wish(0.88, math.sqrt(0.5), fixed=0.3), _Wish(1, 1))
+_PICKING = (_Wish(0.88, math.sqrt(0.5), fixed=0.27), _Wish(1, 1))
 _FINE_TUNING = (_Wish(1 / 3, 128 / 224), _Wish(2 / 3, 176 / 224), _Wish(1, 1, fixed=0.52))
 # EfficientTrain++ (Wang et al., 2024) spends a fifth of its compute at each of 96, 192 and 224
 # pixels, and two fifths at 160. The strength of augmentation rises with the compute spent.

@@ -56,7 +56,9 @@ def fit_to_split(settings: TrainSettings, model: Classifier, data: Dataset) -> T
     if settings.target_images == "test":
         data.split("test")  # This refuses data that has no test split.
     find_method(settings.method).check(settings, training)
-    return settle(settings.filled(size=model.pixel_size), model, len(training))
+    if isinstance(model.pixel_size, int):  # `--size` cannot name a size that is not square.
+        settings = settings.filled(size=model.pixel_size)
+    return settle(settings, model, len(training))
 
 
 def framing_for(
