@@ -157,6 +157,12 @@ def test_embed_keeps_the_users_csv(run, data, tmp_path):
     assert mine.read_bytes() == b"path,label\n"
 
 
+@pytest.mark.parametrize("out", [".", "features", "features.csv"])
+def test_embed_refuses_a_name_that_is_no_array(run, data, out):
+    with pytest.raises(dv.InputError, match=r"should end in \.npy"):
+        dv.embed(data, out, model=run)
+
+
 ON_TWO_RANKS = b"""
 import os, sys
 import torch.distributed

@@ -37,7 +37,7 @@ class EmbeddingFiles:
     """The array of features, and the manifest of its rows. Only the first rank writes them."""
 
     def __init__(self, array: Path, data: Dataset) -> None:
-        self._array, self._manifest, self._data = array, array.with_suffix(".csv"), data
+        self._array, self._manifest, self._data = array, array.parent / f"{array.stem}.csv", data
         self._file: BinaryIO | None = None
 
     @contextmanager
