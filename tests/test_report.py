@@ -127,3 +127,10 @@ def test_images_inside_an_archive_are_known_and_shown(run, tree, tmp_path):
     assert packed["unseen"]["count"] == loose["unseen"]["count"] + 2
     page = (tmp_path / "packed/report.html").read_text()
     assert re.search(r'<img src="data:image/jpeg[^"]+" alt="new.jpg"', page)
+
+
+@pytest.mark.parametrize(("layout", "mentions"), [("class", 0), ("class/context", 2)])
+def test_the_footer_explains_only_a_column_that_is_shown(run, tmp_path, layout, mentions):
+    photos = make_tree(tmp_path / "photos", 10, ["cat", "dog"], ["day", "night"])
+    dv.evaluate(run, photos, tmp_path / "out", layout=layout, slices=False)
+    assert (tmp_path / "out/report.html").read_text("utf-8").count("Worst of 10+") == mentions
