@@ -32,10 +32,8 @@ def read_headers(data: Dataset) -> tuple[Array, Array]:
 
 
 def _header(content: bytes) -> tuple[Any, int, tuple[int, int], bytes] | None:
-    with (
-        suppress(Exception),
-        Image.open(io.BytesIO(content)) as picture,
-    ):  # The loader reports bad files.
+    """Return None for a bad file, which the loader reports."""
+    with suppress(Exception), Image.open(io.BytesIO(content)) as picture:
         if tables := [*getattr(picture, "quantization", {}).values()]:
             sampling = JpegImagePlugin.get_sampling(picture)
             return [*tables[0], *tables[-1]], sampling, picture.size, _camera(picture)

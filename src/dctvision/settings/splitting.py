@@ -33,8 +33,8 @@ class SplitSettings(DataSettings):
     test_size: Count | None = None
     """The exact number of test images. By default as many as fit."""
     test_share: Share | None = None
-    """The share of each group to test on. With --bias the default is 0.2, or 0.3 if there is a
-    ratio."""
+    """The share of each group to test on. With --bias the default is 0.2, or 0.3 if the bias is
+    proportional or compositional."""
     val_share: Share | None = None
     """The share of the training images to validate on. By default 0.15, and less for large data."""
     val_like: Literal["train", "test"] = "train"
