@@ -59,6 +59,13 @@ def test_splits_under_their_usual_names(tmp_path, capsys, splits, beside):
     assert (f"Leaving out {2 * len(beside)} images" in capsys.readouterr().err) == bool(beside)
 
 
+def test_one_image_that_is_left_out_is_singular(tmp_path, capsys):
+    tree(tmp_path, "assets", count=1)
+    dv.Dataset(tree(tmp_path, *pets("train", "test")))
+    said = capsys.readouterr().err
+    assert "Leaving out 1 image of" in said and "they" not in said
+
+
 @pytest.mark.parametrize("pattern", ["{name}/{split}", "{name}_{split}"])
 def test_splits_within_classes(tmp_path, pattern):
     cells = [(name, split) for name in ("cat", "dog") for split in ("train", "test")]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import dctvision as dv
-from dctvision.base.console import notice
+from dctvision.base.console import counted, notice
 from dctvision.cli.app import FLAT, Data, Model, Overwrite, Switch, app, given
 from dctvision.cli.printing import show_predictions, show_scores
 from dctvision.settings.evaluation import EvalSettings
@@ -54,7 +54,7 @@ def predict(
     blocks = predict_in_blocks(run, images, quiet=sys.stdout.isatty(), **given(options))
     written, failed = show_predictions(blocks)
     unread = f", and could not read {failed:,}" if failed else ""
-    notice(f"Wrote {written:,} prediction{'s' * (written != 1)} to stdout{unread}.")
+    notice(f"Wrote {counted(written, 'prediction')} to stdout{unread}.")
     return int(failed > 0)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dctvision.base.console import notice
+from dctvision.base.console import counted, notice
 from dctvision.base.errors import InputError
 from dctvision.data.choices import NONE
 from dctvision.data.folder_splits import classes_beside, take_splits
@@ -50,9 +50,9 @@ def read_tree(tree: Tree, layout: str | None) -> Reading:
     originals = without_copies(in_splits)
     folders = originals if layout == _PREFIX else without_unlabelled(tree.root, originals, layout)
     notes = [
-        *_left_out(tree, tree.folders, in_splits, "they are in no split's folder"),
-        *_left_out(tree, in_splits, originals, "they lie in a second copy of the class folders"),
-        *_left_out(tree, originals, folders, "they are in no class's folder"),
+        *_left_out(tree, tree.folders, in_splits, "in no split's folder"),
+        *_left_out(tree, in_splits, originals, "in a second copy of the class folders"),
+        *_left_out(tree, originals, folders, "in no class's folder"),
     ]
     paths = tree.paths if len(folders) == len(tree.folders) else tree.paths.take(rows_in(folders))
     values = {} if layout == _PREFIX else _values(tree.root, folders, layout)
@@ -86,11 +86,12 @@ def _in_splits(tree: Tree, layout: str | None) -> list[Folder]:
     return tree.folders
 
 
-def _left_out(tree: Tree, before: list[Folder], after: list[Folder], reason: str) -> list[str]:
+def _left_out(tree: Tree, before: list[Folder], after: list[Folder], place: str) -> list[str]:
     kept = {folder.rows for folder in after}
     lost = [folder for folder in before if folder.rows not in kept]
     where = some([folder.location[len(tree.root) + 1 :] or "." for folder in lost], 3)
-    return [f"Leaving out {count(lost):,} images of {tree.root}, as {reason}: {where}"] * bool(lost)
+    images = counted(count(lost), "image")
+    return [f"Leaving out {images} of {tree.root}, found {place}: {where}"] * bool(lost)
 
 
 def _prefix(path: str) -> str:

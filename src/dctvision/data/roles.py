@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dctvision.base.console import notice
+from dctvision.base.console import counted, notice
 from dctvision.base.errors import InputError
 from dctvision.data import labels
 from dctvision.data.choices import Choices
@@ -187,7 +187,7 @@ def _labelled(sheet: Sheet, title: str, splits: Column | None, allow_gaps: bool)
     else:
         is_empty &= ~np.isin(codes, codes[~is_empty]) & ~is_empty.all()
     if is_empty.any() and not is_empty.all():
-        notice(f"Leaving out {is_empty.sum():,} images of {sheet.name} that have no label.")
+        notice(f"Leaving out {counted(is_empty.sum(), 'image')} of {sheet.name} with no label.")
     return ~is_empty
 
 

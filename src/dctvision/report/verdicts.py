@@ -4,6 +4,7 @@ Every figure comes with its count and its interval. A sentence draws a conclusio
 interval supports it, and only about a model that does better than chance.
 """
 
+from dctvision.base.console import counted
 from dctvision.report import phrases
 from dctvision.scores.accuracy import LARGE_GROUP, chance_of, is_above_chance
 from dctvision.scores.results import (
@@ -175,8 +176,9 @@ def _skipped(metrics: Metrics) -> list[str]:
     if not skipped or not scores:
         return []
     if metrics["job"] == "eval" and metrics["from_file"]:
-        return [f"The file has no answer for {skipped:,} more images, which are left out."]
+        images = counted(skipped, "more image")
+        return [f"The file has no answer for {images}, which the scores leave out."]
     return [
-        f"{skipped:,} files could not be read and were skipped; {scores['unscored']:,} of them"
-        " would have been scored."
+        f"{counted(skipped, 'file')} could not be read, of which {scores['unscored']:,} would have"
+        " been scored."
     ]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dctvision.base.console import notice
+from dctvision.base.console import counted, notice
 from dctvision.base.errors import InputError
 from dctvision.common.arrays import Array
 from dctvision.sources.archive import Archive, Listing
@@ -49,9 +49,10 @@ def read_records(location: str | Sequence[str]) -> Records | None:
     if not has_records:
         return None
     if passed_over:
-        notice(f"Leaving out {len(passed_over):,} files without images, such as {passed_over[0]}.")
+        empty = counted(len(passed_over), "file")
+        notice(f"Leaving out {empty} without images, such as {passed_over[0]}.")
     if strays:
-        notice(f"Leaving out {strays:,} loose images that lie beside the shards in {root}.")
+        notice(f"Leaving out {counted(strays, 'loose image')} beside the shards in {root}.")
     return builder.finish({archive.location: archive.stored.stat.version for archive in archives})
 
 
