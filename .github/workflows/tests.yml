@@ -46,10 +46,16 @@ jobs:
           activate-environment: true
       - name: Install the lowest versions that pyproject.toml admits
         if: matrix.lowest
-        run: uv pip install --resolution lowest-direct --editable . 'torchvision>=0.26'
+        run: >-
+          uv pip install --resolution lowest-direct
+          --editable '.[onnx,parquet,stores,tensorboard,words]'
+      - name: Run the demo with those versions alone
+        if: matrix.lowest
+        run: dctvision demo
       - name: Install # What is installed already stays, unless a test's tool needs a newer version.
         run: uv pip install --editable '.[dev]'
       - name: Run the demo
+        if: ${{ !matrix.lowest }}
         run: dctvision demo
       - name: Test
         run: pytest --numprocesses auto --maxprocesses 4 --dist worksteal ${{ matrix.only }}
