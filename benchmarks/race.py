@@ -129,7 +129,7 @@ def main(
         source: A folder with a folder of JPEGs for each class.
         commands: Each is dctvision, timm or fastai, followed by any options of its own.
         timm_script: train.py, from timm's repository.
-        note: Tells results of one command apart, such as those of two versions.
+        note: A name for these results, such as a version. It keeps them apart from others.
     """
     course = Course(source, model, precision, device, timm_script)
     done = [json.loads(line) for line in out.read_text().splitlines()] if out.exists() else []
