@@ -23,6 +23,8 @@ def test_every_nico_recipe_runs(ten_contexts, tmp_path, recipe):
     small = {"size": 16, "batch_size": 4, "max_steps": 1, "seeds": 1}
     if recipe != "nico-exp1":  # Once is enough for the paper's own network.
         small |= {"model": "test_vit", "pretrained": False, "methods": ["erm"]}
+    if "pacs" in recipe:
+        small |= {"layout": "class/context", "train_size": 40, "test_size": 40}
     summary = dv.compare(ten_contexts, tmp_path, recipe, **small)
     assert len({row["train_size"] for row in summary["results"]}) == 1
     assert all(row["ni"]["mean"] > 0 for row in summary["results"])

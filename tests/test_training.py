@@ -159,6 +159,7 @@ def test_two_ranks_match_one(tmp_path):
 def test_every_training_recipe_runs(tree, tmp_path, recipe):
     small = {"size": 64 if "swin" in recipe else 32, "batch_size": 4, "max_steps": 2, "threads": 1}
     small |= {"precision": "fp32"} | ({"train_ratio": 3} if recipe == "demo" else {})
+    small |= {"train_size": 30} if recipe.endswith("small") else {}
     metrics = dv.train(tree, tmp_path, recipe, layout="class/context", **small)
     assert metrics["history"][-1]["step"] == 2 and 0 < metrics["history"][-1]["loss"] < 3
     shutil.rmtree(tmp_path)
