@@ -24,10 +24,10 @@ for axes, (data, commands) in zip(panels, sets.items(), strict=True):
     for name, runs in commands.items():
         seconds, accuracy = map(mean, zip(*runs, strict=True))
         print(f"{data}, {name}: {accuracy:.2f}% in {seconds:.0f} s, over {len(runs)} seeds")
-        color = "#2563a8" if name.startswith("dctvision") else "#6b7482"
+        color, rise = ("#2563a8", 3) if name.startswith("dctvision") else ("#6b7482", -8)
         axes.scatter(*zip(*runs, strict=True), 10, color, alpha=0.4, linewidths=0)
         axes.scatter(seconds, accuracy, 45, color)
-        axes.annotate(name, (seconds, accuracy), (6, -3), textcoords="offset points", color=color)
+        axes.annotate(name, (seconds, accuracy), (6, rise), textcoords="offset points", color=color)
     axes.set_title(data, loc="left", size=11, weight="bold")
     axes.set(xlabel="CPU seconds", xlim=(0, 1.35 * axes.dataLim.xmax))
     axes.spines[["top", "right"]].set_visible(False)
