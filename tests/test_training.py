@@ -38,8 +38,9 @@ def complete(variant, folder):
     if variant.get("pretrained"):
         pooling = {"global_pool": variant["model"]}
         model = timm.create_model("test_vit", **pooling)
-        timm.models.save_for_hf(model, folder / "published", model_args=pooling)
-        variant = variant | {"model": f"local-dir:{folder / 'published'}"}
+        published = folder / variant["model"]
+        timm.models.save_for_hf(model, published, model_args=pooling)
+        variant = variant | {"model": f"local-dir:{published}"}
     return QUICK | variant
 
 
