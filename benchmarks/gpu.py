@@ -26,7 +26,7 @@ from race import Course, race
 import dctvision as dv
 from dctvision.settings.training import DEFAULT_MODEL, TrainSettings
 from dctvision.training.acceleration import compiled
-from dctvision.training.stages import stages_of
+from dctvision.training.stages import fix_first_layers, stages_of
 
 MODELS = ["vit_tiny_patch16_224", "vit_small_patch16_224"]
 COMMANDS = ["dctvision", "dctvision --schedule plain"]
@@ -108,8 +108,7 @@ def measure(sources, names, seconds, compile):
             model = dv.create_model(name)
             first = stages_of(TrainSettings(schedule="progressive", pretrained=True), model)[0]
             model.keep_patches(first.patches)
-            for parameter in itertools.chain(*model.stages()[: first.fixed_layers]):
-                parameter.requires_grad_(False)
+            fix_first_layers(model, first.fixed_layers)
             thinned, resident = stepper(model, True, device, compile), next(sources.ours(True))
             runs["model alone, patches dropped"] = (itertools.repeat(resident), thinned, 2)
             runs["dctvision, patches dropped"] = (sources.ours(True), thinned, 2)

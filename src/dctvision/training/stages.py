@@ -77,6 +77,13 @@ def glance_size(settings: TrainSettings, model: Classifier) -> Size | None:
     return model.scaled_size(scale, settings.input_form == "pixels")
 
 
+def fix_first_layers(model: Classifier, count: int) -> None:
+    """Stop so many of the encoder's first layers from learning, and let the others learn."""
+    for number, layer in enumerate(model.stages()):
+        for parameter in layer:
+            parameter.requires_grad_(number >= count)
+
+
 def _least_scale(settings: TrainSettings, model: Classifier) -> float:
     least_px = _LEAST_PRETRAINED_PX if settings.pretrained else _LEAST_PX
     return least_px / min(sides(model.pixel_size))

@@ -16,7 +16,7 @@ from dctvision.training.batch_norms import running_statistics
 from dctvision.training.machine import Machine
 from dctvision.training.methods.base import ForwardPass, Method
 from dctvision.training.optimizers import make_optimizer, restore_moments
-from dctvision.training.stages import Stage
+from dctvision.training.stages import Stage, fix_first_layers
 from dctvision.transforms.mix import cutmix, mixup
 
 Figures = dict[str, Tensor]
@@ -66,7 +66,7 @@ class Stepper:
         self._optimizer = make_optimizer(model, settings)
         self._scaler = torch.GradScaler(machine.device.type, enabled=machine.dtype == torch.float16)
         self._compiling: Compiling = compiling or ("yes" if settings.compile else "no")
-        self._layers, self._fixed_layers = model.stages(), 0
+        self._fixed_layers = 0
         self._connect()
 
     def _connect(self) -> None:
@@ -83,9 +83,7 @@ class Stepper:
         self.model.keep_patches(stage.patches)
         if stage.fixed_layers != self._fixed_layers:
             self._fixed_layers = stage.fixed_layers
-            for number, layer in enumerate(self._layers):
-                for parameter in layer:
-                    parameter.requires_grad_(number >= stage.fixed_layers)
+            fix_first_layers(self.model, stage.fixed_layers)
             self._connect()
 
     def step(self, batch: TrainingBatch, rate: float) -> Figures:
